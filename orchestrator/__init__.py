@@ -1,0 +1,1 @@
+"""The rules and the records, a folder per subject."""

@@ -1,0 +1,1 @@
+"""Projects, tokens and roles."""

@@ -1,0 +1,63 @@
+"""A model request and its reply, in one form for every provider."""
+
+from typing import Literal
+
+from pydantic import Field, JsonValue
+
+from orchestrator.shapes import Value
+
+
+class ToolCall(Value):
+    id: str
+    name: str
+    arguments: str
+    """As the model wrote them, so possibly not JSON."""
+
+
+class Message(Value):
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str | None = None
+    is_error: bool = False
+    native: dict[str, JsonValue] | None = None
+    """What a provider needs back unchanged, such as thinking blocks, under the name of its kind."""
+
+
+class Tool(Value):
+    name: str
+    description: str = ""
+    parameters: dict[str, JsonValue]
+
+
+class Request(Value):
+    messages: tuple[Message, ...] = Field(min_length=1)
+    tools: tuple[Tool, ...] = ()
+    output_schema: dict[str, JsonValue] | None = None
+
+
+class Usage(Value):
+    """Token counts that do not overlap: `input` leaves out the cached ones, `output` includes reasoning."""
+
+    input: int = Field(default=0, ge=0)
+    output: int = Field(default=0, ge=0)
+    cache_read: int = Field(default=0, ge=0)
+    cache_write: int = Field(default=0, ge=0)
+    cache_write_1h: int = Field(default=0, ge=0)
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write + self.cache_write_1h
+
+
+Stop = Literal["end", "tool_calls", "pause", "length", "refusal", "context", "invalid"]
+"""Why the model stopped: `length` is the output limit, `context` the window, `invalid` a broken schema."""
+
+
+class Reply(Value):
+    message: Message
+    stop: Stop = "end"
+    usage: Usage | None = None
+    """None when the server reported none."""
+    served_model: str | None = None
+    fingerprint: str | None = None

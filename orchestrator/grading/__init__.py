@@ -1,0 +1,1 @@
+"""Pure functions from a trial's record to its grade."""

@@ -1,0 +1,1 @@
+"""Jobs: a test-set version, a model config and a trial count."""

@@ -1,0 +1,107 @@
+"""Jobs, as the API shows them."""
+
+from datetime import datetime
+from typing import Literal
+
+from orchestrator.jobs.spec import ModelSettings
+from orchestrator.providers.prices import Price
+from orchestrator.shapes import Usd, Value
+from orchestrator.versions.views import VersionRef
+
+JobStatus = Literal["queued", "running", "finished", "cancelled", "stopped"]
+
+
+class TrialCounts(Value):
+    total: int = 0
+    passed: int = 0
+    failed: int = 0
+    error: int = 0
+    skipped: int = 0
+
+    @property
+    def graded(self) -> int:
+        return self.passed + self.failed
+
+    @property
+    def ended(self) -> int:
+        return self.graded + self.error + self.skipped
+
+
+class Progress(TrialCounts):
+    queued: int = 0
+    running: int = 0
+
+
+class StepModel(Value):
+    settings: ModelSettings
+    price: Price | None
+    recording: VersionRef | None = None
+
+
+class TrialCaps(Value):
+    steps: int
+    seconds: float
+    usd: Usd
+
+
+class Plan(Value):
+    """A job with every name, default and price resolved. It never changes."""
+
+    test_set: VersionRef
+    pipeline: VersionRef | None
+    models: dict[str, StepModel]
+    """By step, the customer included."""
+    cases: int
+    trials: int
+    caps: TrialCaps
+    budget_usd: Usd
+    min_graded: float
+    holdout: Literal["exclude", "include", "only"]
+    labels: dict[str, str]
+    notes: list[str]
+    """What a reader must know to trust this job's numbers."""
+
+
+class StopReason(Value):
+    kind: str
+    """`cancelled`, `budget`, `bad_key`, `unknown_model`, `quota` or `overrun`."""
+    cause: str
+
+
+class Job(Value):
+    id: str
+    status: JobStatus
+    revision: int
+    plan: Plan
+    graded_against: VersionRef
+    progress: Progress
+    cost_usd: Usd | None
+    budget_usd: Usd
+    stop: StopReason | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+    @property
+    def active(self) -> bool:
+        return self.status in ("queued", "running")
+
+
+class DryRun(Value):
+    plan: Plan
+    total_trials: int
+    worst_case_usd: Usd | None
+    """None when a price is unknown."""
+    likely_usd: Usd | None
+    """None when no earlier job ran this test set and pipeline."""
+    likely_from_trials: int
+    warnings: list[str]
+
+
+class ProviderView(Value):
+    name: str
+    kind: str
+    models: list[str] | None
+    """The only models allowed, if the operator lists them."""
+    priced_models: list[str]
+    workers: int

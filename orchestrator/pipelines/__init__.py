@@ -1,0 +1,1 @@
+"""Pipelines: the thing under test."""

@@ -1,0 +1,1 @@
+"""The providers, models and prices that workers publish."""

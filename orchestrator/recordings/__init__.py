@@ -1,0 +1,1 @@
+"""Stored replies for the replay provider."""

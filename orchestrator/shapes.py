@@ -1,0 +1,37 @@
+"""The base classes and field types of the models that cross a boundary."""
+
+from decimal import Decimal
+from typing import Annotated, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, PlainSerializer, StringConstraints
+
+T = TypeVar("T")
+
+NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
+
+
+class Input(BaseModel):
+    """Something a person wrote, in which an unknown key is a mistake."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, serialize_by_alias=True)
+
+
+class Value(BaseModel):
+    """Something we wrote. Unknown keys are skipped, so an older client reads a newer server."""
+
+    model_config = ConfigDict(frozen=True, serialize_by_alias=True)
+
+
+def plain_usd(amount: Decimal) -> str:
+    """Every digit, at least two places, and never an exponent."""
+    whole, _, places = format(amount, "f").partition(".")
+    return f"{whole}.{places.rstrip('0').ljust(2, '0')}"
+
+
+Usd = Annotated[Decimal, PlainSerializer(plain_usd, return_type=str, when_used="json")]
+Name = Annotated[str, StringConstraints(pattern=f"^{NAME_PATTERN}$")]
+
+
+class Page(Value, Generic[T]):
+    items: list[T]
+    next_cursor: str | None = None

@@ -1,0 +1,1 @@
+"""Test sets: cases, grading rules and environments."""

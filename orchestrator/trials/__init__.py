@@ -1,0 +1,1 @@
+"""Trials: what happened in one run of one case."""

@@ -1,0 +1,50 @@
+"""What happened in a trial. It is stored before grading, and is all that a grader sees of the trial."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue
+
+from orchestrator.shapes import Value
+from orchestrator.testsets.environment import Change
+
+
+class Speech(Value):
+    role: Literal["customer", "agent"]
+    text: str
+    aside: bool = False
+    """Written beside a tool call, so the customer never saw it."""
+
+
+class ToolUse(Value):
+    role: Literal["tool"] = "tool"
+    name: str
+    arguments: JsonValue
+    """An object, or the model's text if that was not one."""
+    result: str
+    refused: bool = False
+    changes: tuple[Change, ...] = ()
+
+
+Turn = Annotated[Speech | ToolUse, Field(discriminator="role")]
+
+
+class Failure(Value):
+    """Why the pipeline did not get to its end."""
+
+    category: Literal["capped", "refused", "context_overflow", "truncated", "invalid_output"]
+    cause: str
+    cap: Literal["steps", "seconds", "usd"] | None = None
+
+
+class Record(Value):
+    turns: tuple[Turn, ...] = ()
+    """The end state is the starting state with the changes of these turns applied in order."""
+    output: JsonValue = None
+    """The last step's output: for an agent, its last reply."""
+    failure: Failure | None = None
+    truncated: bool = False
+    """A reply was cut short by the step's own `max_tokens`."""
+    steps: int = 0
+    seconds: float = 0
+    calls: tuple[int, ...] = ()
+    """The ids of the calls whose replies were used, in order."""

@@ -1,0 +1,63 @@
+"""Trials, as the API shows them."""
+
+from datetime import datetime
+from typing import Literal
+
+from orchestrator.calls.messages import Message, Reply, Tool
+from orchestrator.grading.grade import Grade
+from orchestrator.shapes import Usd, Value
+from orchestrator.testsets.cases import Case
+from orchestrator.trials.record import Record
+
+TrialStatus = Literal["queued", "running", "passed", "failed", "error", "skipped"]
+
+
+class Trial(Value):
+    id: int
+    job_id: str
+    case_id: str
+    index: int
+    status: TrialStatus
+    category: str | None
+    cause: str | None
+    attempts: int
+    cost_usd: Usd | None
+    """None when a call's price is unknown."""
+    seconds: float | None
+
+
+class Call(Value):
+    """One request to a model. Its messages are the first `kept` of call `base_id`, then `added`.
+
+    The messages of a call, for this purpose, end with its reply.
+    """
+
+    id: int
+    attempt: int
+    step: str
+    model: str
+    state: Literal["open", "answered", "unusable", "rejected", "lost"]
+    base_id: int | None
+    kept: int
+    added: list[Message]
+    tools: list[Tool] | None
+    """None when they are those of `base_id`."""
+    max_tokens: int
+    reply: Reply | None
+    fault: str | None
+    cost_usd: Usd | None
+    estimated: bool
+    latency_ms: float | None
+    started_at: datetime
+
+
+class RevisionGrade(Grade):
+    revision: int
+
+
+class TrialDetail(Trial):
+    case: Case
+    record: Record | None
+    grades: list[RevisionGrade]
+    """Oldest first."""
+    calls: list[Call]

@@ -1,0 +1,1 @@
+"""Trialyard: a distributed eval service for LLM pipelines and agents."""

@@ -1,0 +1,1 @@
+"""One adapter per wire format, between our messages and a provider's SDK."""
