@@ -1,0 +1,107 @@
+from decimal import Decimal
+
+from orchestrator.jobs.views import TrialCounts
+from orchestrator.reports.facts import CaseFacts, StepFacts, TrialFacts
+from orchestrator.reports.summary import breakdown
+from orchestrator.reports.views import Breakdown, CaseCounts, Handoffs, Tokens
+
+PASSED = TrialFacts("passed")
+FAILED = TrialFacts("failed", "wrong_answer")
+ERROR = TrialFacts("error", "provider")
+SKIPPED = TrialFacts("skipped", "cancelled")
+
+
+def case(*trials, steps=(), origin="real", idle=None):
+    return CaseFacts([], origin, idle, list(trials), list(steps))
+
+
+def step(name="answer", model="local/a", cost="0.10", estimated="0", latencies=(100.0,)):
+    return StepFacts(
+        step=name,
+        model=model,
+        calls=len(latencies),
+        faults=1,
+        input=10,
+        output=20,
+        cache_read=30,
+        cache_write=40,
+        cost_usd=None if cost is None else Decimal(cost),
+        estimated_usd=Decimal(estimated),
+        latencies_ms=list(latencies),
+        served_models=[f"{model}-0101"],
+    )
+
+
+def test_errors_skips_and_unfinished_trials_are_left_out_of_the_rates():
+    figures = breakdown([case(PASSED, ERROR, SKIPPED, TrialFacts("running"))], 4)
+    assert figures.trials == TrialCounts(total=4, passed=1, error=1, skipped=1)
+    assert list(figures.pass_hat_k) == list(figures.pass_at_k) == [1]
+    assert figures.pass_hat_k[1].value == 1
+    assert (figures.failures, figures.errors) == ({}, {"provider": 1})
+
+
+def test_cases_with_too_few_graded_trials_are_left_out_and_counted():
+    cases = [case(PASSED, PASSED), case(PASSED, FAILED), case(FAILED, ERROR), case(ERROR, SKIPPED)]
+    figures = breakdown(cases, 2)
+    assert [(e.value, e.cases, e.left_out) for e in figures.pass_hat_k.values()] == [(0.5, 3, 1), (0.5, 2, 2)]
+    assert figures.pass_at_k[2].value == 1
+    assert figures.cases == CaseCounts(always=1, sometimes=1, never=1, ungraded=1)
+
+
+def test_a_job_that_graded_nothing_has_no_rates():
+    for figures in (breakdown([case(ERROR, idle=False)], 1), breakdown([], 1)):
+        assert figures.pass_hat_k == figures.pass_at_k == {}
+        assert figures.undetected is figures.conversation is figures.cost_per_passed_usd is None
+
+
+def test_spending_adds_up_exactly_by_step_and_by_model():
+    first = case(PASSED, steps=[step("agent", latencies=[100, 300]), step("customer", cost="0.20")])
+    second = case(ERROR, steps=[step("agent", cost="0.000001", estimated="0.000001", latencies=[200])])
+    figures = breakdown([first, second], 1)
+    assert figures.cost_usd == figures.cost_per_passed_usd == Decimal("0.300001")
+    assert figures.estimated_usd == Decimal("0.000001")
+    agent = figures.steps["agent"]
+    assert (agent.model, agent.calls, agent.faults, agent.cost_usd) == ("local/a", 3, 2, Decimal("0.100001"))
+    assert agent.tokens == Tokens(input=20, output=40, cache_read=60, cache_write=80)
+    assert (agent.latency_ms.p50, agent.latency_ms.max) == (200, 300)
+    assert agent.served_models == ["local/a-0101"]
+    assert (figures.models["local/a"].calls, figures.models["local/a"].cost_usd) == (4, figures.cost_usd)
+
+
+def test_one_unknown_price_makes_every_total_that_holds_it_unknown():
+    figures = breakdown([case(PASSED, steps=[step("agent"), step("customer", "local/b", cost=None)])], 1)
+    assert figures.cost_usd is figures.cost_per_passed_usd is None
+    assert figures.steps["customer"].cost_usd is figures.models["local/b"].cost_usd is None
+    assert figures.steps["agent"].cost_usd == Decimal("0.10")
+
+
+def test_conversation_figures_count_graded_trials_only():
+    trials = [
+        TrialFacts("passed", handoff="needed", seconds=1, customer_messages=2, agent_messages=1),
+        TrialFacts("failed", "capped", "steps", "missed", seconds=3, customer_messages=4, tool_calls=30),
+        TrialFacts("error", "provider", "usd", "needless", seconds=99, customer_messages=99),
+    ]
+    figures = breakdown([case(*trials, idle=True)], 3)
+    assert figures.handoffs == Handoffs(needed=1, missed=1)
+    assert figures.caps_hit == {"steps": 1}
+    assert (figures.conversation.customer_messages.mean, figures.conversation.tool_calls.max) == (3, 30)
+    assert figures.seconds.mean == 2
+    assert figures.passed_by_doing_nothing == 1
+
+
+def test_a_test_set_without_an_environment_has_no_conversation_figures():
+    figures = breakdown([case(PASSED)], 1)
+    assert figures.handoffs is figures.conversation is figures.passed_by_doing_nothing is None
+
+
+def test_what_could_be_missed_follows_the_graded_trials_and_cases():
+    undetected = breakdown([case(*[PASSED] * 4)] * 50 + [case(*[ERROR] * 4)], 4).undetected
+    assert (round(undetected.per_trial, 4), round(undetected.per_case, 4)) == (0.0149, 0.0582)
+
+
+def test_synthetic_cases_are_also_shown_apart():
+    assert breakdown([case(PASSED)], 1).origins == {}
+    figures = breakdown([case(FAILED), case(PASSED, origin="synthetic")], 1)
+    rates = {origin: part.pass_hat_k[1].value for origin, part in figures.origins.items()}
+    assert rates == {"real": 0, "synthetic": 1}
+    assert Breakdown.model_validate_json(figures.model_dump_json()) == figures
