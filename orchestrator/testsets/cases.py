@@ -1,55 +1,186 @@
 """The cases of a test set and its `test-set.yaml`, as their authors write them."""
 
-from typing import Literal
+import re
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import JsonValue
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    StrictBool,
+    field_validator,
+    model_validator,
+)
 
 from orchestrator.shapes import Input, Name
+from orchestrator.testsets.pointers import keys_of, pointer_to
+
+MAX_ID_LENGTH = 200
+MAX_TAG_LENGTH = 100
+MAX_TAGS_PER_CASE = 20
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+"""What would break a line or turn its direction wherever an id or a tag is shown."""
+
+
+def _integer_as_text(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is empty")
+    return text
+
+
+def _printable(text: str) -> str:
+    if found := _CONTROL.search(text):
+        raise ValueError(f"has the control character U+{ord(found[0]):04X}")
+    return _not_blank(text)
+
+
+def _pointer(text: str) -> str:
+    keys_of(text)
+    return text
+
+
+def _call_from_name(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else value
+
+
+Text = Annotated[str, AfterValidator(_not_blank)]
+CaseId = Annotated[
+    str, Field(max_length=MAX_ID_LENGTH), BeforeValidator(_integer_as_text), AfterValidator(_printable)
+]
+Tag = Annotated[str, Field(max_length=MAX_TAG_LENGTH), AfterValidator(_printable)]
+Pointer = Annotated[str, AfterValidator(_pointer)]
 
 
 class Action(Input):
-    name: str
-    arguments: dict[str, JsonValue] = {}
+    name: Text
+    arguments: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+CallRule = Annotated[Action, BeforeValidator(_call_from_name)]
 
 
 class Rules(Input):
     """Grading rules that hold for one case, or under `grading` for all. Paths are JSON Pointers."""
 
-    unchanged: tuple[str, ...] = ()
-    ignore: tuple[str, ...] = ()
-    unordered: tuple[str, ...] = ()
-    required_calls: tuple[Action, ...] = ()
-    forbidden_calls: tuple[Action, ...] = ()
+    unchanged: tuple[Pointer, ...] = ()
+    ignore: tuple[Pointer, ...] = ()
+    unordered: tuple[Pointer, ...] = ()
+    required_calls: tuple[CallRule, ...] = ()
+    forbidden_calls: tuple[CallRule, ...] = ()
+
+    @property
+    def can_fail(self) -> bool:
+        return bool(self.unchanged or self.required_calls or self.forbidden_calls)
 
 
 class Expected(Rules):
     answer: JsonValue = None
     actions: tuple[Action, ...] | None = None
-    changes: dict[str, JsonValue] | None = None
-    removed: tuple[str, ...] | None = None
-    reply_contains: tuple[str, ...] = ()
-    handoff: bool | None = None
+    changes: dict[Pointer, JsonValue] | None = None
+    removed: tuple[Pointer, ...] | None = None
+    reply_contains: tuple[Annotated[Text, BeforeValidator(_integer_as_text)], ...] = ()
+    handoff: StrictBool | None = None
+
+    @field_validator("answer")
+    @classmethod
+    def _check_answer(cls, answer: JsonValue) -> JsonValue:
+        accepted = answer if isinstance(answer, list) else [answer]
+        blank = any(isinstance(one, str) and not one.strip() for one in accepted)
+        if answer is not None and (blank or not accepted or None in accepted):
+            raise ValueError("an accepted answer is empty")
+        return answer
+
+    @model_validator(mode="after")
+    def _check_paths_are_apart(self) -> Self:
+        """Otherwise the order of the keys in `changes` would decide what is expected."""
+        if self.changes or self.removed:
+            paths = sorted(keys_of(pointer) for pointer in (*(self.changes or ()), *(self.removed or ())))
+            for outer, inner in pairwise(paths):
+                if inner[: len(outer)] == outer:
+                    raise ValueError(f"the paths {pointer_to(outer)!r} and {pointer_to(inner)!r} overlap")
+        return self
+
+    @property
+    def fixes_state(self) -> bool:
+        """Whether the whole end state is known, so that any other change is a failure."""
+        return not (self.actions is None and self.changes is None and self.removed is None)
+
+    @property
+    def can_fail(self) -> bool:
+        stated = self.answer is not None or self.handoff is not None or bool(self.reply_contains)
+        return stated or self.fixes_state or super().can_fail
+
+    def plus(self, rules: Rules) -> Self:
+        """With a test set's rules added to the case's own."""
+        return self.model_copy(update={name: getattr(self, name) + shared for name, shared in rules})
 
 
 class Case(Input):
-    id: str
+    id: CaseId
     input: JsonValue = None
-    customer: str | None = None
+    customer: Text | None = None
     expected: Expected
-    tags: tuple[str, ...] = ()
+    tags: tuple[Tag, ...] = Field(default=(), max_length=MAX_TAGS_PER_CASE)
     origin: Literal["real", "synthetic"] = "real"
-    holdout: bool = False
-    metadata: dict[str, JsonValue] = {}
+    holdout: StrictBool = False
+    metadata: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @field_validator("input")
+    @classmethod
+    def _check_input(cls, value: JsonValue) -> JsonValue:
+        if isinstance(value, int | float):
+            raise ValueError("must be text, an object or a list of chat messages")
+        if value is not None and not (value.strip() if isinstance(value, str) else value):
+            raise ValueError("is empty")
+        if isinstance(value, list):
+            _check_messages(value)
+        return value
+
+    @field_validator("tags")
+    @classmethod
+    def _count_each_tag_once(cls, tags: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(tags))
+
+    @model_validator(mode="after")
+    def _check_something_is_asked(self) -> Self:
+        if self.input is None and self.customer is None:
+            raise ValueError("a case needs an `input` or a `customer`")
+        return self
 
 
 class EnvironmentSettings(Input):
-    ends_conversation: tuple[str, ...] = ()
-    handoffs: tuple[str, ...] | None = None
+    ends_conversation: tuple[Text, ...] = ()
+    handoffs: tuple[Text, ...] | None = None
     """The tools that hand over to a person. Left out, those that end the conversation."""
+
+    @property
+    def handoff_tools(self) -> tuple[str, ...]:
+        return self.ends_conversation if self.handoffs is None else self.handoffs
 
 
 class Manifest(Input):
-    name: Name | None = None
-    description: str = ""
+    name: Annotated[Name, BeforeValidator(_integer_as_text)] | None = None
+    description: str = Field(default="", max_length=10_000)
     environment: EnvironmentSettings = EnvironmentSettings()
     grading: Rules = Rules()
+
+
+def _check_messages(messages: list[JsonValue]) -> None:
+    roles = []
+    for number, message in enumerate(messages, start=1):
+        if not isinstance(message, dict) or message.keys() != {"role", "content"}:
+            raise ValueError(f"message {number} must have the keys `role` and `content`, and no others")
+        if message["role"] not in ("system", "user", "assistant"):
+            raise ValueError(f"the role of message {number} must be system, user or assistant")
+        if not isinstance(message["content"], str) or not message["content"].strip():
+            raise ValueError(f"the content of message {number} must be text, and not empty")
+        roles.append(message["role"])
+    if "user" not in roles:
+        raise ValueError("no message has the role user")
