@@ -1,0 +1,167 @@
+# ruff: noqa: PTH123 (importing pathlib would slow every trial)
+"""A working copy of a business system: its state, and the tools that change it.
+
+BrokenError
+    LoadError    a file of the environment is wrong; says which, and on what line
+"""
+
+from __future__ import annotations
+
+import builtins
+import gc
+import json
+import os
+import sys
+
+from .arguments import complaint_about
+from .endings import BrokenError, exit_if_exhausted
+from .state import State
+from .values import NotJsonError, plain
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+    from typing import Any
+
+FOLDER = "/bundle/environment"
+
+
+class LoadError(BrokenError):
+    def __init__(self, message: str, name: str, line: int | None = None, field: str | None = None) -> None:
+        self.problem = {
+            "message": message[:1000],
+            "file": f"environment/{name}",
+            "line": line,
+            "field": field,
+        }
+        super().__init__(f"environment/{name}{f':{line}' if line else ''}: {message}")
+
+
+class Outcome:
+    def __init__(self, result: str, changes: list[dict[str, Any]], *, refused: bool = False) -> None:
+        self.result = result
+        self.changes = changes
+        self.refused = refused
+
+    @classmethod
+    def refusal(cls, reason: str) -> Outcome:
+        return cls(f"Error: {reason}", [], refused=True)
+
+
+class Environment:
+    def __init__(self, module: ModuleType | None, tools: list[dict[str, Any]], data: dict[str, Any]) -> None:
+        self._tools = {tool["name"]: (getattr(module, tool["name"]), tool["parameters"]) for tool in tools}
+        self._state = State(data)
+
+    @classmethod
+    def load(cls, tools: list[dict[str, Any]]) -> Environment:
+        return cls(import_tools(), tools, read_state()) if tools else cls(None, [], {})
+
+    def call(self, name: str, arguments: dict[str, Any]) -> Outcome:
+        if name not in self._tools:
+            return Outcome.refusal(f"unknown tool {name}")
+        function, schema = self._tools[name]
+        if complaint := complaint_about(arguments, schema):
+            return Outcome.refusal(complaint)
+        process = os.getpid()
+        try:
+            try:
+                returned = function(self._state.data, **plain(arguments))
+            finally:
+                _after_foreign_code(process)
+        except Exception as error:
+            exit_if_exhausted(error)
+            self._state.roll_back()
+            return Outcome.refusal(str(error))
+        except BaseException as error:
+            raise BrokenError(f"the tool {name} exited with {error!r}") from None
+        result = _as_text(name, returned)
+        try:
+            return Outcome(result, self._state.commit())
+        except NotJsonError as error:
+            raise BrokenError(f"the tool {name} left what is not JSON in the state: {error}") from None
+
+
+def read_text(name: str) -> str | None:
+    try:
+        with open(f"{FOLDER}/{name}", "rb") as file:
+            return file.read().decode().removeprefix("\ufeff")
+    except FileNotFoundError:
+        return None
+    except UnicodeDecodeError as error:
+        raise LoadError("is not UTF-8 text", name, error.object.count(b"\n", 0, error.start) + 1) from None
+
+
+def read_json(name: str, default: object) -> Any:
+    text = read_text(name)
+    try:
+        return default if text is None else json.loads(text)
+    except json.JSONDecodeError as error:
+        raise LoadError(f"is not JSON: {error.msg}", name, error.lineno) from None
+    except (ValueError, RecursionError) as error:
+        raise LoadError(f"is not JSON: {error}", name) from None
+
+
+def read_policy() -> str | None:
+    return read_text("policy.md")
+
+
+def read_state() -> dict[str, Any]:
+    # The collector would walk the growing state again and again, and find nothing.
+    gc.disable()
+    data = read_json("state.json", {})
+    gc.freeze()
+    gc.enable()
+    if not isinstance(data, dict):
+        raise LoadError("must hold a JSON object", "state.json")
+    return data
+
+
+def import_tools() -> ModuleType:
+    sys.path.insert(0, FOLDER)
+    # The site module would have given these. Without them, exit() would pass for a refusal.
+    vars(builtins).update(exit=sys.exit, quit=sys.exit)
+    process = os.getpid()
+    try:
+        return __import__("tools")
+    except BaseException as error:
+        exit_if_exhausted(error)
+        raise _import_problem(error) from None
+    finally:
+        _after_foreign_code(process)
+
+
+def _import_problem(error: BaseException) -> LoadError:
+    """Blame the innermost line that the environment's author wrote."""
+    file, line, message = f"{FOLDER}/tools.py", None, str(error)
+    trace = error.__traceback__
+    while trace:
+        if trace.tb_frame.f_code.co_filename.startswith(FOLDER):
+            file, line = trace.tb_frame.f_code.co_filename, trace.tb_lineno
+        trace = trace.tb_next
+    if isinstance(error, SyntaxError) and error.filename and error.filename.startswith(FOLDER):
+        file, line, message = error.filename, error.lineno, error.msg
+    if isinstance(error, ModuleNotFoundError):
+        if error.name == "tools":
+            return LoadError("is missing: an environment needs tools", "tools.py")
+        message += " (a sandbox has only the standard library and the modules beside tools.py)"
+    return LoadError(f"{type(error).__name__}: {message}", file.removeprefix(f"{FOLDER}/"), line)
+
+
+def _after_foreign_code(process: int) -> None:
+    """Get its prints into the log, and keep a process that it forked from speaking at the door."""
+    try:  # noqa: SIM105 (importing contextlib would slow every trial)
+        sys.stdout.flush()
+    except (AttributeError, OSError, ValueError):
+        pass
+    if os.getpid() != process:
+        os._exit(0)
+
+
+def _as_text(name: str, returned: object) -> str:
+    if isinstance(returned, str):
+        return returned
+    try:
+        return json.dumps(returned, ensure_ascii=False, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise BrokenError(f"the tool {name} returned neither text nor JSON: {error}") from None

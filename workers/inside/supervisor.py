@@ -1,0 +1,90 @@
+# ruff: noqa: PTH123, PTH208 (importing pathlib would double the time that a sandbox takes to start)
+"""The first process of a sandbox. It sets the limits, starts the driver and watches over the totals.
+
+The kernel shields a namespace's first process from the signals of the others, and kills them when it exits.
+"""
+
+from __future__ import annotations
+
+import os
+import resource
+import select
+import sys
+
+from . import endings
+
+NOBODY = 65534
+
+_OPEN_FILES = 256
+_FILE_OVERHEAD_BYTES = 4096
+_CALM_MS, _BUSY_MS = 200, 20
+
+
+def main() -> None:
+    memory, processes = map(int, sys.argv[1:])
+    if os.getuid() == 0:
+        os.setgroups([])
+        os.setresgid(NOBODY, NOBODY, NOBODY)
+        os.setresuid(NOBODY, NOBODY, NOBODY)
+    os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+    _limit(resource.RLIMIT_CORE, 0)
+    _limit(resource.RLIMIT_NOFILE, _OPEN_FILES)
+    _limit(resource.RLIMIT_AS, memory)
+    # One for this process, and one so that passing the limit can be told from reaching it.
+    _limit(resource.RLIMIT_NPROC, processes + 2)
+    driver = os.fork()
+    if driver == 0:
+        os.setsid()
+        from .driver import serve
+
+        serve()
+    os._exit(_watch(driver, memory, processes))
+
+
+def _limit(kind: int, value: int) -> None:
+    _, ceiling = resource.getrlimit(kind)
+    if ceiling != resource.RLIM_INFINITY:
+        value = min(value, ceiling)
+    resource.setrlimit(kind, (value, value))
+
+
+def _watch(driver: int, memory: int, processes: int) -> int:
+    door = select.poll()
+    door.register(0, select.POLLHUP)
+    pause = _CALM_MS
+    while not door.poll(pause):
+        pids = [name for name in os.listdir("/proc") if name.isdigit() and name != "1"]
+        # The kernel's own limits are enough for a single process.
+        pause = _CALM_MS
+        if len(pids) > 1:
+            pause = _BUSY_MS
+            usage = [_usage(pid) for pid in pids]
+            if sum(threads for threads, _ in usage) > processes:
+                return endings.PROCESSES
+            if sum(held for _, held in usage) > memory:
+                return endings.MEMORY
+        if _disk_is_full():
+            return endings.DISK
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] == driver:
+                return endings.of_child(ended[1])
+    return endings.FAULT
+
+
+def _usage(pid: str) -> tuple[int, int]:
+    """The threads of a process, and the bytes that it holds."""
+    try:
+        threads = os.listdir(f"/proc/{pid}/task")
+        # The first thread reports nothing once it has exited, though the others live on.
+        with open(f"/proc/{pid}/task/{threads[-1]}/status", "rb") as status:
+            lines = [line for line in status if line.startswith((b"RssAnon:", b"RssShmem:", b"VmSwap:"))]
+    except (FileNotFoundError, ProcessLookupError, IndexError):
+        return 0, 0
+    return len(threads), 1024 * sum(int(line.split()[1]) for line in lines)
+
+
+def _disk_is_full() -> bool:
+    """An empty file takes no block, and yet takes the kernel's memory."""
+    disk = os.statvfs("/tmp")
+    files = disk.f_files - disk.f_ffree
+    return disk.f_bfree == 0 or files * _FILE_OVERHEAD_BYTES > disk.f_blocks * disk.f_frsize

@@ -1,0 +1,103 @@
+"""The worker's side of the door: typed frames over a sandbox's byte stream.
+
+A frame is `TY`, a version byte, a stream id and a length (four bytes each, big-endian), then that much JSON.
+Nothing that comes out of a sandbox is trusted.
+"""
+
+import time
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, Field, JsonValue, TypeAdapter, ValidationError
+
+from orchestrator.calls.messages import Message, Request, Tool
+from orchestrator.errors import problems_of
+from orchestrator.shapes import Value
+from orchestrator.text import dump_json, load_json, storable
+from workers.inside.wire import HEADER_BYTES, MAX_FRAME_BYTES, PREFIX, frame, read_header
+from workers.sandbox.backend import MB, RunawayError, Sandbox, SandboxError
+
+T = TypeVar("T")
+
+SEND_SECONDS = 30.0
+
+
+class _Continuation(Value):
+    """A call as it travels: the first `kept` messages of the stream's last call, then `added`.
+
+    Sending whole conversations would make a trial's output grow with the square of its steps.
+    """
+
+    step: str
+    kept: int = Field(ge=0)
+    added: tuple[Message, ...]
+    tools: tuple[Tool, ...] | None
+    """None when they are those of the last call."""
+    output_schema: dict[str, JsonValue] | None
+
+
+class Door:
+    def __init__(self, sandbox: Sandbox, *, send_seconds: float = SEND_SECONDS) -> None:
+        self._sandbox = sandbox
+        self._send_seconds = send_seconds
+        self._unread = bytearray()
+        self._requests: dict[int, Request] = {}
+
+    def send(self, model: BaseModel, stream: int = 0) -> None:
+        payload = dump_json(model.model_dump(mode="json")).encode()
+        try:
+            self._sandbox.write(frame(stream, payload), self._send_seconds)
+        except TimeoutError:
+            raise SandboxError(f"the sandbox did not read a frame in {self._send_seconds:g} s") from None
+
+    def receive(self, adapter: TypeAdapter[T], timeout: float) -> tuple[int, T]:
+        """The next frame and its stream. After a TimeoutError, another call carries on where this stopped."""
+        stream, payload = self._next(time.monotonic() + timeout)
+        try:
+            return stream, adapter.validate_python(self._unpack(stream, load_json(payload)))
+        except ValidationError as error:
+            raise _breach(f"a frame has the wrong shape: {problems_of(error)[0]}") from None
+        except ValueError as error:
+            raise _breach(f"a frame is not JSON: {error}") from None
+
+    def _next(self, deadline: float) -> tuple[int, bytes]:
+        self._fill(HEADER_BYTES, deadline)
+        header = bytes(self._unread[:HEADER_BYTES])
+        if not header.startswith(PREFIX):
+            raise _breach(f"{header!r} does not start a frame of version {PREFIX[-1]}")
+        stream, length = read_header(header)
+        if length > MAX_FRAME_BYTES:
+            raise RunawayError(f"the sandbox's output has a frame of more than {MAX_FRAME_BYTES // MB} MB")
+        end = HEADER_BYTES + length
+        self._fill(end, deadline)
+        payload = bytes(self._unread[HEADER_BYTES:end])
+        del self._unread[:end]
+        return stream, payload
+
+    def _fill(self, size: int, deadline: float) -> None:
+        while len(self._unread) < size:
+            self._unread += self._sandbox.read(deadline - time.monotonic())
+
+    def _unpack(self, stream: int, body: Any) -> object:
+        match body:
+            case {"type": "broken", "cause": str(cause)}:
+                raise RunawayError(storable(cause))
+            case {"type": "call"}:
+                call = _Continuation.model_validate(body)
+                return {"type": "call", "step": call.step, "request": self._continue(stream, call)}
+        return body
+
+    def _continue(self, stream: int, call: _Continuation) -> Request:
+        last = self._requests.get(stream)
+        messages, tools = (last.messages, last.tools) if last else ((), ())
+        if call.kept > len(messages):
+            raise _breach("a call continues messages that were never sent")
+        self._requests[stream] = Request(
+            messages=messages[: call.kept] + call.added,
+            tools=tools if call.tools is None else call.tools,
+            output_schema=call.output_schema,
+        )
+        return self._requests[stream]
+
+
+def _breach(how: str) -> SandboxError:
+    return SandboxError(storable(f"the sandbox broke the protocol: {how}", 500))

@@ -1,0 +1,100 @@
+"""The least of this machine that runs our code in a sandbox: Python, its libraries and the time zones."""
+
+import os
+import py_compile
+import re
+import subprocess
+import sys
+import sysconfig
+import zoneinfo
+from dataclasses import dataclass
+from pathlib import Path
+
+import workers.inside
+from workers.sandbox.folders import make_readable
+
+# A name that no module beside a tools.py is likely to have.
+_PACKAGE = "_trialyard"
+_COMMON_MODULES = "copy, dataclasses, datetime, decimal, inspect, json, random, traceback, typing, uuid"
+
+
+@dataclass(frozen=True)
+class Runtime:
+    mounts: dict[str, Path]
+    """What is mounted read-only at each path inside, in order."""
+    variables: dict[str, str]
+    command: list[str]
+
+
+def prepare(folder: Path) -> Runtime:
+    """Describe the interpreter that runs this worker, and compile our code for it into `folder`."""
+    program = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
+    library = Path(sysconfig.get_path("stdlib"))
+    library_inside = f"/python/{sys.platlibdir}/{library.name}"
+    code = folder / "code"
+    (code / "empty").mkdir(parents=True)
+
+    mounts = {"/python/bin/python3": program, library_inside: library, "/trialyard": code}
+    for installed in ("site-packages", "dist-packages"):
+        if (library / installed).is_dir():
+            mounts[f"{library_inside}/{installed}"] = code / "empty"
+    mounts |= _shared_libraries([program, *library.glob("lib-dynload/*.so")])
+    if zones := next((path for path in map(Path, zoneinfo.TZPATH) if path.is_dir()), None):
+        mounts["/python/zoneinfo"] = zones
+
+    variables = {
+        "HOME": "/tmp",
+        "LANG": "C.UTF-8",
+        "LD_LIBRARY_PATH": "/python/shared:/python/system",
+        # Each further arena reserves 64 MB of address space, which the memory limit would count.
+        "MALLOC_ARENA_MAX": "1",
+        "PATH": "/python/bin",
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "PYTHONHASHSEED": "0",
+        "PYTHONHOME": "/python",
+        "PYTHONPATH": "/trialyard",
+        "PYTHONSAFEPATH": "1",
+        "PYTHONTZPATH": "/python/zoneinfo",
+        "PYTHONUTF8": "1",
+        "TZ": "UTC",
+    }
+    for source in Path(workers.inside.__file__).parent.glob("*.py"):
+        target = code / _PACKAGE / f"{source.stem}.pyc"
+        py_compile.compile(str(source), str(target), f"{_PACKAGE}/{source.name}", doraise=True, optimize=0)
+    if not any(library.glob("__pycache__/typing.*.pyc")):
+        _compile_library(program, library, folder / "compiled", code / f"bytecode{library_inside}")
+        variables["PYTHONPYCACHEPREFIX"] = "/trialyard/bytecode"
+    make_readable(code)
+    start = f"from {_PACKAGE}.supervisor import main; main()"
+    return Runtime(mounts, variables, ["/python/bin/python3", "-S", "-c", start])
+
+
+def _shared_libraries(binaries: list[Path]) -> dict[str, Path]:
+    # ldd fails if any one file is static, and still lists the rest.
+    listing = subprocess.run(
+        ["ldd", *binaries],
+        capture_output=True,
+        text=True,
+        check=False,
+        env={"PATH": os.defpath, "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")},
+    ).stdout
+    multiarch = sysconfig.get_config_var("MULTIARCH")
+    system = [Path(parent, multiarch) for parent in ("/usr/lib", "/lib") if multiarch]
+    mounts: dict[str, Path] = {}
+    for name, found in re.findall(r"^\t(?:(\S+) => )?(/.+) \(0x\w+\)$", listing, re.MULTILINE):
+        path = Path(found)
+        if not name or name.startswith("/"):
+            mounts[name or found] = path  # The loader, which a program names by its full path.
+        elif path.parent in system and mounts.setdefault("/python/system", path.parent) == path.parent:
+            continue  # Debian keeps only libraries there, and one mount starts faster than thirty.
+        else:
+            mounts[f"/python/shared/{name}"] = path
+    return mounts
+
+
+def _compile_library(program: Path, library: Path, scratch: Path, target: Path) -> None:
+    """Container images ship no bytecode, and a sandbox would compile what it imports at every start."""
+    command = [program, "-I", "-S", "-X", f"pycache_prefix={scratch}", "-c", f"import {_COMMON_MODULES}"]
+    subprocess.run([str(part) for part in command], capture_output=True, check=True, env={})
+    target.parent.mkdir(parents=True)
+    (scratch / library.resolve().relative_to("/")).rename(target)
