@@ -28,3 +28,17 @@ def lock(path: Path, seconds: float) -> BinaryIO:
             raise StackError(f"another process has held {path} for {seconds:.0f} s")
         time.sleep(0.02)
     return file
+
+
+def shared(path: Path) -> BinaryIO:
+    file = path.open("ab")
+    fcntl.flock(file, fcntl.LOCK_SH)
+    return file
+
+
+def is_held(path: Path) -> bool:
+    """Whether anyone has a `shared` lock. Two who ask at once take turns, or each would see the other."""
+    with lock(path.with_suffix(".asking"), 10):
+        if file := try_lock(path):
+            file.close()
+        return file is None

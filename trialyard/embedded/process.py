@@ -76,10 +76,15 @@ class Process:
     def running(self) -> bool:
         return self._child.poll() is None
 
+    @property
+    def ending(self) -> str:
+        code = self._child.returncode
+        return f"{self.name} was killed by signal {-code}" if code < 0 else f"{self.name} exited with {code}"
+
     def wait_until(self, ready: Callable[[], bool], seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while not ready():
-            if not self.running:
+            if not self.running and not ready():
                 raise self.failure()
             if time.monotonic() > deadline:
                 raise self.failure(f"was not ready after {seconds:.0f} s")
@@ -88,12 +93,11 @@ class Process:
     def finish(self, seconds: float) -> None:
         """Wait for a program that does one thing and ends."""
         try:
-            self.wait_until(lambda: self._child.poll() == 0, seconds)
-        except StackError:
-            if self._child.returncode != 0:
-                raise
+            self.wait_until(lambda: not self.running, seconds)
         finally:
             self.stop(signal.SIGKILL)
+        if self._child.returncode != 0:
+            raise self.failure()
 
     def ask_to_stop(self, how: signal.Signals = signal.SIGTERM) -> None:
         self._child.send_signal(how)
@@ -113,10 +117,9 @@ class Process:
     def failure(self, what: str | None = None) -> StackError:
         if not self.running:
             self._reader.join(1)
-        code = self._child.returncode or 0
-        what = what or (f"was killed by signal {-code}" if code < 0 else f"ended with exit code {code}")
         output = "".join(f"\n  {line}" for line in self._last_lines.copy())
-        return StackError(f"{self.name} {what}{':' if output else ''}{output}")
+        cause = f"{self.name} {what}" if what else self.ending
+        return StackError(f"{cause}:{output}" if output else cause)
 
     def _read(self) -> None:
         assert self._child.stdout is not None
