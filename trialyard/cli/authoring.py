@@ -1,0 +1,76 @@
+"""The commands for writing test sets: init and push."""
+
+import os
+import shlex
+import shutil
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from orchestrator.errors import BadInputError, Problem
+from orchestrator.versions.views import Kind, Version
+from trialyard import samples
+from trialyard.cli.reading import AsJson
+from trialyard.cli.target import Config, DataDir, Target
+from trialyard.cli.terminal import pairs, print_json, say, suggest
+from trialyard.cli.uploads import prepare
+
+KindOption = Literal["test-set", "pipeline", "recording"]
+_KINDS: dict[KindOption, Kind] = {"test-set": "test_set", "pipeline": "pipeline", "recording": "recording"}
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(help="Where to write the files.")] = Path("evals"),
+    agent: Annotated[bool, typer.Option("--agent", help="Start from an agent with tools.")] = False,
+) -> None:
+    """Write a starter test set and a job file that runs with no key."""
+    sample = samples.RETURNS if agent else samples.QUESTIONS
+    copies = {
+        folder / source.relative_to(sample): source
+        for source in sorted(sample.rglob("*"))
+        if source.is_file() and source.suffix != ".pyc"
+    }
+    if taken := [path for path in copies if os.path.lexists(path)]:
+        message = "already exists, so nothing was written; give `trialyard init` another folder"
+        raise BadInputError(Problem(message=message, file=str(taken[0])))
+    for path, source in copies.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, path)
+        say(f"Wrote {path}")
+    say()
+    suggest("Run it", shlex.join(["trialyard", "run", str(folder / "job.yaml")]))
+
+
+def push(
+    path: Annotated[Path, typer.Argument(help="A test set, pipeline or recording.")],
+    name: Annotated[str | None, typer.Option(help="Default: the name it declares, or its path's.")] = None,
+    kind: Annotated[KindOption | None, typer.Option(help="Default: told from its content.")] = None,
+    as_json: AsJson = False,
+    data_dir: DataDir = None,
+    config: Config = None,
+) -> None:
+    """Check and store a test set, pipeline or recording as a version."""
+    upload = prepare(path, _KINDS[kind] if kind else None, name)
+    with Target(data_dir, config).connect() as client:
+        version = upload.push(client)
+    if as_json:
+        print_json(version)
+    else:
+        _print_version(version)
+
+
+def _print_version(version: Version) -> None:
+    say(f"Pushed {version.kind.replace('_', ' ')} {version}", "bold")
+    rows = [("Hash", version.hash)]
+    if version.cases is not None:
+        held_out = f", {version.held_out:,} held out" if version.held_out else ""
+        rows.append(("Cases", f"{version.cases:,}{held_out}"))
+    if version.passed_by_doing_nothing is not None:
+        rows.append(("Doing nothing", f"passes {version.passed_by_doing_nothing:,}"))
+    for label, names in (("Tools", version.tools), ("Steps", version.steps)):
+        if names:
+            rows.append((label, ", ".join(names)))
+    pairs(rows)
+    for case in version.broken_cases:
+        say(f"Broken case {case.case_id}: {case.cause}", "yellow")

@@ -1,0 +1,105 @@
+"""A job file, in which a test set, pipeline or recording may be a path to push first."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from orchestrator.documents import YamlFile
+from orchestrator.errors import BadInputError
+from orchestrator.jobs.spec import JobSpec
+from orchestrator.shapes import NAME_PATTERN
+from orchestrator.versions.views import Kind
+from trialyard.cli.terminal import tell
+from trialyard.cli.uploads import Upload, prepare
+from trialyard.client import Client, ServiceError
+
+REPLAY = "replay/"
+
+_REFERENCE = re.compile(rf"{NAME_PATTERN}(@[0-9]+)?")
+_FILE_SUFFIXES = (".jsonl", ".json", ".yaml", ".yml", ".csv")
+
+
+@dataclass(frozen=True)
+class _Mention:
+    """A place in the document that names a version."""
+
+    kind: Kind
+    field: str
+    holder: dict[str, Any]
+    key: str
+
+    @property
+    def prefix(self) -> str:
+        return REPLAY if self.kind == "recording" else ""
+
+    def read(self) -> str:
+        return str(self.holder[self.key]).removeprefix(self.prefix)
+
+    def write(self, reference: str) -> None:
+        self.holder[self.key] = self.prefix + reference
+
+
+class JobFile:
+    """Reading one checks all that can be checked without a service, so a mistake pushes nothing."""
+
+    def __init__(self, path: Path) -> None:
+        self._document = YamlFile(str(path), path.read_bytes())
+        if not isinstance(self._document.value, dict):
+            raise BadInputError.at("a job file is a mapping with `test_set` and `models`", file=str(path))
+        self._paths = [
+            (mention, upload)
+            for mention in _mentions(self._document.value)
+            if (upload := self._upload(mention, path.parent))
+        ]
+        # Only now, since steps may share their settings through a YAML alias.
+        for mention, upload in self._paths:
+            mention.write(upload.name)
+        self._document.validate(JobSpec)
+
+    def push(self, client: Client) -> JobSpec:
+        """The job, with each path replaced by the version that it was stored as."""
+        references: dict[tuple[Kind, Path], str] = {}
+        for mention, upload in self._paths:
+            if (key := (upload.kind, upload.path)) not in references:
+                references[key] = str(upload.push(client))
+                tell(f"Pushed {upload.kind.replace('_', ' ')} {references[key]}", "dim")
+            mention.write(references[key])
+        return self._document.validate(JobSpec)
+
+    @contextmanager
+    def locating_problems(self) -> Iterator[None]:
+        """Give the service's complaints about the job their lines in this file."""
+        try:
+            yield
+        except ServiceError as error:
+            if error.status >= 500 or not error.problems:
+                raise
+            located = (self._document.problem(problem.message, problem.field) for problem in error.problems)
+            raise BadInputError(*located) from None
+
+    def _upload(self, mention: _Mention, folder: Path) -> Upload | None:
+        written = mention.read()
+        path = folder / written
+        if written and os.path.lexists(path):
+            return prepare(path, mention.kind)
+        if not written or (_REFERENCE.fullmatch(written) and not written.endswith(_FILE_SUFFIXES)):
+            return None
+        message = f"there is no file or folder {path} (a stored version is written name or name@3)"
+        raise BadInputError(self._document.problem(message, mention.field))
+
+
+def _mentions(job: dict[str, Any]) -> Iterator[_Mention]:
+    kinds: tuple[Kind, ...] = ("test_set", "pipeline")
+    for kind in kinds:
+        if isinstance(job.get(kind), str):
+            yield _Mention(kind, kind, job, kind)
+    if not isinstance(models := job.get("models"), dict):
+        return
+    for step, settings in models.items():
+        holder, key = (settings, "model") if isinstance(settings, dict) else (models, step)
+        if isinstance(model := holder.get(key), str) and model.startswith(REPLAY):
+            yield _Mention("recording", f"models.{step}", holder, key)

@@ -1,0 +1,208 @@
+"""A job's report, for a person to read."""
+
+from collections.abc import Mapping
+
+from orchestrator.jobs.views import Plan, TrialCounts
+from orchestrator.reports.views import Estimate, Report, Spread, Summary
+from trialyard.cli.terminal import counted, duration, heading, pairs, percent, say, shortened, table, usd
+
+_MAX_ROWS = 20
+_ROUND_KS = (1, 2, 3, 4, 5, 10, 20, 50, 100, 200, 500)
+_MEANINGS = {
+    "no_change": "changed nothing, where a change was needed",
+    "skipped_change": "left out a needed change",
+    "unwanted_change": "made a change that was not wanted",
+    "wrong_details": "made the right kind of change, with wrong details",
+    "wrong_reply": "did not say what it had to",
+    "wrong_answer": "gave none of the accepted answers",
+    "forbidden_call": "made a forbidden tool call",
+    "missing_call": "left out a required tool call",
+    "needless_handoff": "handed off when it should not have",
+    "missed_handoff": "did not hand off when it should have",
+    "refused": "the model declined to answer",
+    "context_overflow": "outgrew the model's context window",
+    "truncated": "was cut short at max_tokens",
+    "invalid_output": "gave output that does not fit the schema",
+}
+
+
+def print_report(report: Report) -> None:
+    _print_head(report)
+    _print_rates(report)
+    _print_causes(report)
+    _print_groups("Origin", report.origins, report.plan.trials)
+    _print_groups("Tag", report.tags, report.plan.trials)
+    _print_spending(report)
+    _print_behaviour(report)
+
+
+def outcomes(trials: TrialCounts) -> str:
+    words = f"{trials.passed:,} passed, {trials.failed:,} failed, {counted(trials.error, 'error')}"
+    if trials.skipped:
+        words += f", {trials.skipped:,} skipped"
+    if trials.ended < trials.total:
+        words += f", {trials.total - trials.ended:,} to go"
+    return words
+
+
+def plan_rows(plan: Plan) -> list[tuple[str, str]]:
+    rows = [("Test set", f"{plan.test_set}: {counted(plan.cases, 'case')} x {counted(plan.trials, 'trial')}")]
+    if plan.pipeline:
+        rows.append(("Pipeline", str(plan.pipeline)))
+    models = (f"{step}: {model.settings.model}" for step, model in plan.models.items())
+    return [*rows, ("Models", "\n".join(models))]
+
+
+def _print_head(report: Report) -> None:
+    plan, trials = report.plan, report.trials
+    if not report.complete:
+        say(f"INCOMPLETE: {trials.graded:,} of {trials.total:,} trials graded. {_why(report)}", "bold red")
+    revision = f", revision {report.revision}" if report.revision > 1 else ""
+    say(f"Job {report.job_id} ({report.status}{revision})", "bold")
+    rows = plan_rows(plan)
+    if report.graded_against.hash != plan.test_set.hash:
+        rows.append(("Graded against", str(report.graded_against)))
+    pairs([*rows, ("Trials", outcomes(trials))])
+    if report.notes:
+        say()
+    for note in report.notes:
+        say(f"Note: {note}", "yellow")
+
+
+def _why(report: Report) -> str:
+    if report.status == "cancelled":
+        return "The job was cancelled."
+    if report.stop:
+        return f"The job was stopped: {report.stop.cause}"
+    if report.status == "finished":
+        return f"A complete job needs {report.plan.min_graded * 100:g}%."
+    return f"The job is still {report.status}."
+
+
+def _print_rates(report: Report) -> None:
+    trials = report.trials
+    if not report.pass_hat_k:
+        heading("No trial was graded, so there are no pass rates.")
+        return
+    heading(f"Pass rates ({trials.graded:,} of {trials.total:,} graded, {counted(trials.error, 'error')})")
+    most = max(report.pass_hat_k)
+    ks = [k for k in report.pass_hat_k if most <= 10 or k in (*_ROUND_KS, most)]
+    table(
+        (">k", ">pass^k", ">95% interval", ">pass@k", ">95% interval", ">cases"),
+        (
+            (str(k), *_rate(report.pass_hat_k[k]), *_rate(report.pass_at_k[k]), _cases(report.pass_hat_k[k]))
+            for k in ks
+        ),
+    )
+    say("  pass^k: all of k trials of a case pass. pass@k: at least one does.", "dim")
+    cases = report.cases
+    ungraded = f", {cases.ungraded:,} not graded" if cases.ungraded else ""
+    passing = f"{cases.always:,} always, {cases.sometimes:,} sometimes, {cases.never:,} never"
+    say(f"  Cases that pass: {passing}{ungraded}")
+
+
+def _rate(estimate: Estimate) -> tuple[str, str]:
+    return percent(estimate.value), f"{percent(estimate.low)} to {percent(estimate.high)}"
+
+
+def _cases(estimate: Estimate) -> str:
+    total = estimate.cases + estimate.left_out
+    return f"{estimate.cases:,} of {total:,}" if estimate.left_out else f"{total:,}"
+
+
+def _print_causes(report: Report) -> None:
+    if report.failures:
+        heading("Failures")
+        caps = ", ".join(f"{cap} {count:,}" for cap, count in report.caps_hit.items())
+        meanings = _MEANINGS | {"capped": f"hit a cap: {caps}"}
+        rows = [(f"{count:,}", name, meanings.get(name, "")) for name, count in report.failures.items()]
+        table((">", "", ""), rows, header=False)
+    if report.errors:
+        heading("Errors (not graded, and left out of the rates)")
+        table((">", ""), [(f"{count:,}", name) for name, count in report.errors.items()], header=False)
+    if report.broken_cases:
+        heading("Broken cases")
+        pairs((case.case_id, shortened(case.cause, 300)) for case in report.broken_cases[:_MAX_ROWS])
+        _print_rest(len(report.broken_cases))
+
+
+def _print_groups(title: str, groups: Mapping[str, Summary], k: int) -> None:
+    if not groups:
+        return
+    heading(f"By {title.lower()}")
+    ks = sorted({1, k})
+    columns = (title.lower(), ">graded", ">errors", *(f">pass^{k} (95% interval)" for k in ks))
+    rows = [
+        (
+            name,
+            f"{group.trials.graded:,} of {group.trials.total:,}",
+            f"{group.trials.error:,}",
+            *(_brief_rate(group.pass_hat_k.get(k)) for k in ks),
+        )
+        for name, group in groups.items()
+    ]
+    table(columns, rows[:_MAX_ROWS])
+    _print_rest(len(rows))
+
+
+def _brief_rate(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return "-"
+    return f"{percent(estimate.value)} ({estimate.low:.0%} to {estimate.high:.0%})"
+
+
+def _print_rest(rows: int) -> None:
+    if rows > _MAX_ROWS:
+        say(f"  and {rows - _MAX_ROWS:,} more, which --json lists", "dim")
+
+
+def _print_spending(report: Report) -> None:
+    words = f"Cost: {usd(report.cost_usd)}"
+    if report.cost_usd and report.cost_per_passed_usd is not None:
+        words += f", {usd(report.cost_per_passed_usd)} per passed trial"
+    heading(words)
+    if report.estimated_usd:
+        say(f"  {usd(report.estimated_usd)} of it is estimated: the real figure never came.")
+    if not report.steps:
+        return
+    rows = [
+        (
+            name,
+            f"{step.calls:,}",
+            f"{step.faults:,}",
+            f"{step.tokens.input + step.tokens.cache_read + step.tokens.cache_write:,}",
+            f"{step.tokens.output:,}",
+            usd(step.cost_usd),
+            duration(step.latency_ms.p50 / 1000) if step.latency_ms else "-",
+            duration(step.latency_ms.p95 / 1000) if step.latency_ms else "-",
+        )
+        for name, step in report.steps.items()
+    ]
+    table(("step", ">calls", ">faults", ">tokens in", ">out", ">cost", ">p50", ">p95"), rows)
+
+
+def _print_behaviour(report: Report) -> None:
+    rows = []
+    if (handoffs := report.handoffs) and report.trials.graded:
+        words = f"{handoffs.needed:,} needed, {handoffs.needless:,} needless, {handoffs.missed:,} missed"
+        rows.append(("Hand-offs", words))
+    if talk := report.conversation:
+        words = (
+            f"{talk.customer_messages.mean:.1f} customer and {talk.agent_messages.mean:.1f} agent messages"
+        )
+        rows.append(("Mean length", f"{words}, {talk.tool_calls.mean:.1f} tool calls"))
+    if report.seconds:
+        rows.append(("Trial time", _times(report.seconds)))
+    if report.passed_by_doing_nothing is not None:
+        words = f"passes {report.passed_by_doing_nothing:,} of {counted(report.plan.cases, 'case')}"
+        rows.append(("Doing nothing", words))
+    if unseen := report.undetected:
+        words = f"{percent(unseen.per_trial)} of trials, or {percent(unseen.per_case)} of cases"
+        rows.append(("Could miss", f"a failure in under {words}"))
+    if rows:
+        heading("Also")
+        pairs(rows)
+
+
+def _times(seconds: Spread) -> str:
+    return f"p50 {duration(seconds.p50)}, p95 {duration(seconds.p95)}, longest {duration(seconds.max)}"

@@ -1,0 +1,213 @@
+"""The commands that start or stop work: run, demo, cancel, retry and regrade."""
+
+import signal
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import typer
+from pydantic import BaseModel, ValidationError
+
+from orchestrator.errors import BadInputError, problems_of
+from orchestrator.jobs.spec import JobSpec, ModelSettings, RegradeSpec, RetrySpec
+from orchestrator.jobs.views import DryRun, Job
+from trialyard import samples
+from trialyard.cli.exits import Exit
+from trialyard.cli.job_file import JobFile
+from trialyard.cli.progress import show_progress
+from trialyard.cli.reading import AsJson, present
+from trialyard.cli.report_text import outcomes, plan_rows
+from trialyard.cli.target import Config, DataDir, Target
+from trialyard.cli.terminal import counted, pairs, print_json, say, suggest, tell, usd
+from trialyard.client import Client, ClientError, NoServiceError
+
+M = TypeVar("M", bound=BaseModel)
+
+DEMO_BUDGET_USD = Decimal(3)
+_DEMO_MAX_TOKENS = 2048
+
+JobId = Annotated[str, typer.Argument(metavar="JOB", help="A job's id.")]
+Detach = Annotated[bool, typer.Option("--detach", help="Print the job's id and return without waiting.")]
+
+
+def run(
+    path: Annotated[Path, typer.Argument(metavar="JOB.yaml", help="The job file.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the job and estimate its cost.")] = False,
+    detach: Detach = False,
+    as_json: AsJson = False,
+    data_dir: DataDir = None,
+    config: Config = None,
+) -> None:
+    """Push what a job file names, run the job and print its report."""
+    job_file = JobFile(path)
+    target = Target(data_dir, config)
+    with target.connect(lasting=detach and not dry_run) as client:
+        spec = job_file.push(client)
+        with job_file.locating_problems():
+            if dry_run:
+                _print_dry_run(client.dry_run(spec), as_json)
+                return
+            job = _submit(client, spec)
+        _see_through(client, target, job, detach=detach, as_json=as_json)
+
+
+def demo(
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="PROVIDER/MODEL", help=f"Run it live, for at most {usd(DEMO_BUDGET_USD)}."),
+    ] = None,
+    as_json: AsJson = False,
+    data_dir: DataDir = None,
+    config: Config = None,
+) -> None:
+    """Run a sample agent test set. Needs no key."""
+    live = None if model is None else _options(ModelSettings, model=model, max_tokens=_DEMO_MAX_TOKENS)
+    job_file = JobFile(samples.RETURNS / "job.yaml")
+    if live:
+        tell(f"Running a shop's returns desk on {live.model}, which also plays the customer.")
+    else:
+        tell(
+            "Replaying a shop's returns desk. The conversations are model-written samples, not a measurement."
+        )
+    target = Target(data_dir, config)
+    with target.connect() as client:
+        spec = job_file.push(client)
+        if live:
+            spec = spec.model_copy(update={"models": {"default": live}, "budget_usd": DEMO_BUDGET_USD})
+        _see_through(client, target, _submit(client, spec), detach=False, as_json=as_json)
+    if not as_json:
+        suggest("Start your own", "trialyard init")
+
+
+def cancel(job_id: JobId, as_json: AsJson = False, data_dir: DataDir = None, config: Config = None) -> None:
+    """Cancel a job. Its finished trials are kept."""
+    with Target(data_dir, config).connect() as client:
+        job = client.cancel(job_id)
+    if as_json:
+        print_json(job)
+    else:
+        say(f"Job {job.id} is {job.status}: {outcomes(job.progress)}.")
+
+
+def retry(
+    job_id: JobId,
+    skipped: Annotated[bool, typer.Option("--skipped", help="Also run the skipped trials.")] = False,
+    budget_usd: Annotated[
+        str | None, typer.Option(metavar="USD", help="A new total budget, counting what was spent.")
+    ] = None,
+    detach: Detach = False,
+    as_json: AsJson = False,
+    data_dir: DataDir = None,
+    config: Config = None,
+) -> None:
+    """Run again the trials of a job that ended in an error."""
+    spec = _options(RetrySpec, skipped=skipped, budget_usd=budget_usd)
+    target = Target(data_dir, config)
+    with target.connect(lasting=detach) as client:
+        _see_through(client, target, client.retry(job_id, spec), detach=detach, as_json=as_json)
+
+
+def regrade(
+    job_id: JobId,
+    test_set: Annotated[
+        str | None,
+        typer.Option(metavar="NAME@VERSION", help="Grade against this version. Default: the latest."),
+    ] = None,
+    detach: Detach = False,
+    as_json: AsJson = False,
+    data_dir: DataDir = None,
+    config: Config = None,
+) -> None:
+    """Grade a job again, without calling the pipeline's models."""
+    spec = _options(RegradeSpec, test_set=test_set)
+    target = Target(data_dir, config)
+    with target.connect(lasting=detach) as client:
+        _see_through(client, target, client.regrade(job_id, spec), detach=detach, as_json=as_json)
+
+
+def _options(shape: type[M], **values: object) -> M:
+    """A model made from command-line options, with any problem under its option's name."""
+    try:
+        return shape.model_validate(values)
+    except ValidationError as error:
+        problem = problems_of(error)[0]
+        option = (problem.field or next(iter(values))).replace("_", "-")
+        raise BadInputError.at(problem.message, field=f"--{option}") from None
+
+
+def _submit(client: Client, spec: JobSpec) -> Job:
+    key = str(uuid.uuid4())
+    try:
+        return client.submit(spec, idempotency_key=key)
+    except KeyboardInterrupt:
+        # The job may have started although its id never arrived. The same key finds it.
+        raise _cancelled(client, client.submit(spec, idempotency_key=key)) from None
+
+
+def _see_through(client: Client, target: Target, job: Job, *, detach: bool, as_json: bool) -> None:
+    if detach and as_json:
+        print_json(job)
+    elif detach:
+        say(job.id)
+        tell(f"See how it is doing: {target.command('report', job.id)}")
+    else:
+        _follow(client, target, job)
+        tell("")
+        present(client, target, client.report(job.id), as_json)
+
+
+def _follow(client: Client, target: Target, job: Job) -> None:
+    try:
+        with _termination_as_interrupt():
+            tell(f"Job {job.id}: {counted(job.progress.total, 'trial')}, budget {usd(job.budget_usd)}", "dim")
+            show_progress(client.watch(job.id))
+    except KeyboardInterrupt:
+        raise _cancelled(client, job) from None
+    except NoServiceError:
+        tell(f"The job may still be running: {target.command('report', job.id)}", "yellow")
+        raise
+
+
+def _cancelled(client: Client, job: Job) -> typer.Exit:
+    tell(f"Cancelling job {job.id}...", "yellow")
+    try:
+        job = client.cancel(job.id)
+        tell(f"Job {job.id} is {job.status}: {outcomes(job.progress)}.")
+    except ClientError as error:
+        tell(f"Job {job.id} was not cancelled: {error}", "red")
+    return typer.Exit(Exit.INTERRUPTED)
+
+
+@contextmanager
+def _termination_as_interrupt() -> Iterator[None]:
+    """A CI system that gives up on a run sends SIGTERM, and the job must stop spending then too."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _print_dry_run(dry_run: DryRun, as_json: bool) -> None:
+    if as_json:
+        print_json(dry_run)
+        return
+    plan = dry_run.plan
+    likely = "unknown: no earlier job to go by"
+    if dry_run.likely_usd is not None:
+        likely = f"{usd(dry_run.likely_usd)}, going by {counted(dry_run.likely_from_trials, 'earlier trial')}"
+    say("The job is valid. Nothing was run.", "bold")
+    pairs(
+        [
+            *plan_rows(plan),
+            ("Caps", f"{plan.caps.steps:,} steps, {plan.caps.seconds:g} s and {usd(plan.caps.usd)} a trial"),
+            ("Budget", usd(plan.budget_usd)),
+            ("Worst case", usd(dry_run.worst_case_usd)),
+            ("Likely cost", likely),
+        ]
+    )
+    for note in dict.fromkeys([*plan.notes, *dry_run.warnings]):
+        say(f"Note: {note}", "yellow")

@@ -1,0 +1,108 @@
+"""One trial, for a person to read: what differed, then what was said and done, then the calls."""
+
+import json
+from collections.abc import Iterator
+
+from pydantic import JsonValue
+from rich.text import Text
+
+from orchestrator.grading.grade import Difference
+from orchestrator.trials.record import Speech, Turn
+from orchestrator.trials.views import Call, TrialDetail
+from trialyard.cli.terminal import counted, duration, heading, pairs, plain, say, shortened, table, usd
+
+STATUS_STYLES = {"passed": "green", "failed": "red", "error": "yellow"}
+
+_MAX_VALUE = 600
+_MAX_SPEECH = 4000
+
+
+def print_trial(trial: TrialDetail) -> None:
+    category = f" ({trial.category})" if trial.category else ""
+    say(f"Trial {trial.id}: {trial.status}{category}", f"bold {STATUS_STYLES.get(trial.status, '')}")
+    pairs(_facts(trial))
+    if trial.status == "failed" and trial.grades and (differences := trial.grades[-1].differences):
+        heading("Differences")
+        for difference in differences:
+            say(f"  {difference.path}", "cyan")
+            pairs(_sides(difference))
+    heading("Conversation")
+    pairs(_conversation(trial))
+    if trial.calls:
+        _print_calls(trial.calls)
+
+
+def _facts(trial: TrialDetail) -> Iterator[tuple[str, str]]:
+    if trial.cause:
+        yield "Cause", trial.cause
+    yield "Case", f"{trial.case_id}, trial index {trial.index}"
+    yield "Job", trial.job_id
+    took = "" if trial.seconds is None else f", {duration(trial.seconds)}"
+    yield "Cost", f"{usd(trial.cost_usd)}{took}, {counted(trial.attempts, 'attempt')}"
+    if len(trial.grades) > 1:
+        yield "Grades", ", ".join(f"{grade.status} in revision {grade.revision}" for grade in trial.grades)
+
+
+def _sides(difference: Difference) -> Iterator[tuple[str, Text]]:
+    expected = "(nothing)" if difference.kind == "unexpected" else _json(difference.expected)
+    actual = "(nothing)" if difference.kind == "missing" else _json(difference.actual)
+    yield "  expected", plain(expected, "green")
+    yield "  actual", plain(actual, "red")
+
+
+def _conversation(trial: TrialDetail) -> Iterator[tuple[str | Text, str | Text]]:
+    if trial.case.customer:
+        yield plain("story", "dim"), plain(shortened(trial.case.customer, _MAX_SPEECH), "dim")
+    turns = trial.record.turns if trial.record else ()
+    opens_with_input = bool(turns) and turns[0].role == "customer"
+    if trial.case.input is not None and not opens_with_input:
+        yield "input", _words(trial.case.input)
+    for turn in turns:
+        yield from _turn(turn)
+    if trial.record is None:
+        yield "", plain("(this trial left no record)", "dim")
+    elif not turns and trial.record.output is not None:
+        yield "output", _words(trial.record.output)
+
+
+def _turn(turn: Turn) -> Iterator[tuple[str | Text, str | Text]]:
+    if isinstance(turn, Speech):
+        label, style = ("aside", "dim") if turn.aside else (turn.role, "")
+        yield plain(label, style or "bold"), plain(shortened(turn.text, _MAX_SPEECH), style)
+        return
+    yield plain("tool", "cyan"), plain(f"{turn.name} {_json(turn.arguments)}", "cyan")
+    label, style = ("  refused", "yellow") if turn.refused else ("  result", "dim")
+    yield plain(label, style), plain(shortened(turn.result, _MAX_VALUE), style)
+
+
+def _print_calls(calls: list[Call]) -> None:
+    heading("Calls")
+    columns = (">#", ">attempt", "step", "state", ">tokens in", ">out", ">cost", ">time")
+    table(columns, (_call_row(number, call) for number, call in enumerate(calls, start=1)))
+    for number, call in enumerate(calls, start=1):
+        if call.fault:
+            say(f"  #{number}: {shortened(call.fault, _MAX_VALUE)}", "yellow")
+    if any(call.estimated for call in calls):
+        say("  ~ is a reservation, charged because the real figure never came.", "dim")
+
+
+def _call_row(number: int, call: Call) -> tuple[str, ...]:
+    usage = call.reply.usage if call.reply else None
+    return (
+        str(number),
+        str(call.attempt),
+        call.step,
+        call.state,
+        f"{usage.prompt:,}" if usage else "-",
+        f"{usage.output:,}" if usage else "-",
+        ("~" if call.estimated else "") + usd(call.cost_usd),
+        "-" if call.latency_ms is None else duration(call.latency_ms / 1000),
+    )
+
+
+def _words(value: JsonValue) -> str:
+    return shortened(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), _MAX_SPEECH)
+
+
+def _json(value: JsonValue) -> str:
+    return shortened(json.dumps(value, ensure_ascii=False), _MAX_VALUE)

@@ -1,0 +1,247 @@
+"""A typed client for the REST API.
+
+ClientError
+    ServiceError      the service answered with a problem document
+    NoServiceError    nothing answered, or what answered is not Trialyard
+"""
+
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from typing import Any, Self, TypeVar
+from urllib.parse import quote
+
+import httpx2
+from pydantic import BaseModel, ValidationError
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random_exponential
+
+from orchestrator.errors import Problem
+from orchestrator.jobs.spec import JobSpec, RegradeSpec, RetrySpec
+from orchestrator.jobs.views import DryRun, Job, JobStatus, ProviderView
+from orchestrator.reports.views import Report
+from orchestrator.shapes import Page, Value
+from orchestrator.testsets.cases import Case
+from orchestrator.text import mend
+from orchestrator.trials.views import Trial, TrialDetail, TrialStatus
+from orchestrator.versions.views import Kind, Version
+
+M = TypeVar("M", bound=BaseModel)
+
+_COLLECTIONS: dict[Kind, str] = {"test_set": "test-sets", "pipeline": "pipelines", "recording": "recordings"}
+_LOOPBACK = ("127.0.0.1", "::1", "localhost")
+_PAGE_SIZE = 200
+_FIRST_CONTACT_SECONDS = 2.0
+_TIMEOUT = httpx2.Timeout(120, connect=5)
+_UPLOAD_TIMEOUT = httpx2.Timeout(1800, connect=5)
+
+
+class ClientError(Exception):
+    pass
+
+
+class ServiceError(ClientError):
+    def __init__(self, status: int, detail: str, problems: tuple[Problem, ...] = ()) -> None:
+        super().__init__(detail)
+        self.status = status
+        self.detail = detail
+        self.problems = problems
+
+
+class NoServiceError(ClientError):
+    pass
+
+
+class _ProblemDocument(Value):
+    status: int
+    detail: str
+    errors: tuple[Problem, ...] = ()
+
+
+class Client:
+    """One service, as one token sees it. Lists are iterators that fetch their pages as they are read.
+
+    Once the service has answered, an outage of up to `patience` seconds is waited through. Before that,
+    silence more likely means a wrong address, and is reported sooner.
+    """
+
+    def __init__(self, url: str, token: str, *, patience: float = 60) -> None:
+        try:
+            address = httpx2.URL(url)
+        except httpx2.InvalidURL:
+            address = httpx2.URL()
+        if address.scheme not in ("http", "https") or not address.host or address.userinfo:
+            raise ValueError("the URL must look like https://host:port, with no user or password in it")
+        token = token.strip()
+        if not (token and token.isascii() and token.isprintable()):
+            raise ValueError("the token must be printable ASCII, and not empty")
+        self.url = str(address).rstrip("/")
+        self._patience = patience
+        self._has_answered = False
+        self._http = httpx2.Client(
+            base_url=address,
+            headers={"Authorization": f"Bearer {token}"},
+            timeout=_TIMEOUT,
+            # A proxy named in the environment cannot reach this machine's loopback, and would see the token.
+            trust_env=address.host not in _LOOPBACK,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def push(self, kind: Kind, name: str, files: Mapping[str, bytes]) -> Version:
+        """Store files, by relative path, as a version. The same content gives the same version."""
+        parts = [("files", (path, content, "application/octet-stream")) for path, content in files.items()]
+        path = _path(_COLLECTIONS[kind], name, "versions")
+        return self._fetch(Version, "POST", path, files=parts, timeout=_UPLOAD_TIMEOUT)
+
+    def versions(self, kind: Kind, name: str | None = None) -> Iterator[Version]:
+        """Every version of a name or, without one, the latest version of each name."""
+        path = _path(_COLLECTIONS[kind]) if name is None else _path(_COLLECTIONS[kind], name, "versions")
+        return self._items(Page[Version], path)
+
+    def version(self, kind: Kind, name: str, version: int) -> Version:
+        return self._fetch(Version, "GET", _path(_COLLECTIONS[kind], name, "versions", version))
+
+    def cases(self, name: str, version: int) -> Iterator[Case]:
+        return self._items(Page[Case], _path("test-sets", name, "versions", version, "cases"))
+
+    def providers(self) -> Iterator[ProviderView]:
+        return self._items(Page[ProviderView], _path("providers"))
+
+    def dry_run(self, spec: JobSpec) -> DryRun:
+        """Check a job and estimate its cost, without starting it."""
+        return self._fetch(DryRun, "POST", _path("jobs", "dry-run"), json=_body(spec))
+
+    def submit(self, spec: JobSpec, *, idempotency_key: str | None = None) -> Job:
+        """Start a job. The same key always gives the same job, so a lost reply cannot start a second."""
+        headers = {"Idempotency-Key": idempotency_key or str(uuid.uuid4())}
+        return self._fetch(Job, "POST", _path("jobs"), json=_body(spec), headers=headers)
+
+    def jobs(self, *, status: JobStatus | None = None, test_set: str | None = None) -> Iterator[Job]:
+        """Newest first."""
+        return self._items(Page[Job], _path("jobs"), status=status, test_set=test_set)
+
+    def job(self, job_id: str) -> Job:
+        return self._fetch(Job, "GET", _path("jobs", job_id))
+
+    def watch(self, job_id: str) -> Iterator[Job]:
+        """The job as it progresses. The last one has ended."""
+        pause = 0.1
+        while (job := self.job(job_id)).active:
+            yield job
+            time.sleep(pause)
+            pause = min(pause * 1.1, 1.0)
+        yield job
+
+    def wait(self, job_id: str) -> Job:
+        """The job once it has ended."""
+        return next(job for job in self.watch(job_id) if not job.active)
+
+    def cancel(self, job_id: str) -> Job:
+        return self._fetch(Job, "POST", _path("jobs", job_id, "cancel"))
+
+    def retry(self, job_id: str, spec: RetrySpec | None = None) -> Job:
+        """Run again the trials that ended in an error."""
+        body = _body(spec or RetrySpec())
+        return self._fetch(Job, "POST", _path("jobs", job_id, "retry"), json=body, repeatable=False)
+
+    def regrade(self, job_id: str, spec: RegradeSpec | None = None) -> Job:
+        """Grade the stored records again, without calling the pipeline's models."""
+        body = _body(spec or RegradeSpec())
+        return self._fetch(Job, "POST", _path("jobs", job_id, "regrade"), json=body, repeatable=False)
+
+    def report(self, job_id: str, *, revision: int | None = None) -> Report:
+        return self._fetch(Report, "GET", _path("jobs", job_id, "report"), params=_query(revision=revision))
+
+    def trials(
+        self,
+        job_id: str,
+        *,
+        status: TrialStatus | None = None,
+        category: str | None = None,
+        case_id: str | None = None,
+    ) -> Iterator[Trial]:
+        path = _path("jobs", job_id, "trials")
+        return self._items(Page[Trial], path, status=status, category=category, case_id=case_id)
+
+    def trial(self, trial_id: int) -> TrialDetail:
+        return self._fetch(TrialDetail, "GET", _path("trials", trial_id))
+
+    def recording(self, job_id: str) -> bytes:
+        """The job's replies as JSON Lines, which the `replay` provider answers from once pushed."""
+        return self._request("GET", _path("jobs", job_id, "recording")).content
+
+    def _items(self, page_model: type[Page[M]], path: str, **filters: str | None) -> Iterator[M]:
+        cursor = None
+        while True:
+            params = _query(**filters, limit=_PAGE_SIZE, cursor=cursor)
+            page = self._fetch(page_model, "GET", path, params=params)
+            yield from page.items
+            if (cursor := page.next_cursor) is None:
+                return
+
+    def _fetch(self, model: type[M], method: str, path: str, **options: Any) -> M:
+        response = self._request(method, path, **options)
+        try:
+            return model.model_validate_json(response.content)
+        except ValidationError as error:
+            raise NoServiceError(f"{self.url} did not answer {path} as Trialyard does") from error
+
+    def _request(self, method: str, path: str, *, repeatable: bool = True, **options: Any) -> httpx2.Response:
+        def may_pass(error: BaseException) -> bool:
+            if isinstance(error, ServiceError):
+                # To a write, a 503 is a considered answer ("no worker"), which the caller should see at once.
+                return error.status == 503 and method == "GET"
+            if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
+                return True
+            if isinstance(error, httpx2.HTTPStatusError):
+                return repeatable and error.response.status_code in (502, 503, 504)
+            return repeatable and isinstance(error, httpx2.TransportError)
+
+        patience = self._patience if self._has_answered else min(self._patience, _FIRST_CONTACT_SECONDS)
+        retrying = Retrying(
+            retry=retry_if_exception(may_pass),
+            stop=stop_after_delay(patience),
+            wait=wait_random_exponential(multiplier=0.1, max=2),
+            reraise=True,
+        )
+        try:
+            return retrying(self._send, method, path, options)
+        except httpx2.HTTPStatusError as error:
+            status = f"{error.response.status_code} {error.response.reason_phrase}"
+            raise NoServiceError(f"no Trialyard service at {self.url}: {path} gave {status}") from error
+        except httpx2.RequestError as error:
+            cause = str(error) or type(error).__name__
+            raise NoServiceError(f"no answer from {self.url}: {cause}") from error
+
+    def _send(self, method: str, path: str, options: Mapping[str, Any]) -> httpx2.Response:
+        response = self._http.request(method, path, **options)
+        if response.is_success:
+            self._has_answered = True
+            return response
+        try:
+            problem = _ProblemDocument.model_validate_json(response.content)
+        except ValidationError:
+            return response.raise_for_status()
+        self._has_answered = True
+        raise ServiceError(response.status_code, problem.detail, problem.errors)
+
+
+def _path(*parts: str | int) -> str:
+    # A part made of dots would otherwise be resolved as a step up the path.
+    escaped = (quote(mend(str(part)), safe="") for part in parts)
+    return "/v1/" + "/".join(part if part.strip(".") else part.replace(".", "%2E") for part in escaped)
+
+
+def _query(**values: str | int | None) -> dict[str, str]:
+    return {name: mend(str(value)) for name, value in values.items() if value is not None}
+
+
+def _body(spec: BaseModel) -> dict[str, Any]:
+    return spec.model_dump(mode="json", exclude_unset=True)

@@ -1,0 +1,2 @@
+name: sample-questions
+description: Short questions with one right answer. A model-written sample.
