@@ -4,9 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from orchestrator.jobs.spec import JobSpec, RegradeSpec, RetrySpec
     from trialyard.client import Client, ClientError, NoServiceError, ServiceError
 
-__all__ = ["Client", "ClientError", "NoServiceError", "ServiceError"]
+__all__ = ["Client", "ClientError", "JobSpec", "NoServiceError", "RegradeSpec", "RetrySpec", "ServiceError"]
 
 
 def __getattr__(name: str) -> object:
