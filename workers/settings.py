@@ -1,0 +1,157 @@
+"""The operator's settings: `trialyard.toml`, and the keys in the environment."""
+
+import os
+import re
+import tomllib
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import Field, StrictInt, ValidationError, field_validator
+
+from orchestrator.errors import BadInputError, choices, problems_of
+from orchestrator.providers.kinds import Kind
+from orchestrator.providers.price_list import list_provider_at, list_providers
+from orchestrator.providers.prices import PriceOverride
+from orchestrator.shapes import Input, Name
+from workers.sandbox.backend import Limits
+
+DEFAULT_FILE = Path("trialyard.toml")
+REPLAY = "replay"
+
+_VENDOR_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
+_HEADER_SAFE = re.compile(r"[!-~]+")
+
+Allowance = Annotated[StrictInt, Field(ge=1, le=10**12)]
+
+
+class ProviderSettings(Input):
+    kind: Kind
+    base_url: str
+    api_key_env: str | None = None
+    models: tuple[str, ...] | None = Field(default=None, min_length=1)
+    """The only models that a job may name."""
+    prices: dict[str, PriceOverride] = {}
+    price_list: str | None = None
+    requests_per_minute: Allowance | None = None
+    tokens_per_minute: Allowance | None = None
+    max_concurrency: Allowance | None = None
+    timeout_seconds: float = Field(default=600, gt=0, le=86_400)
+    """For the whole of one call."""
+    max_retries: StrictInt = Field(default=5, ge=0, le=100)
+    retry_seconds: float = Field(default=0.5, ge=0, le=600)
+    """The first backoff."""
+    output_limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    send_store: bool | None = None
+    """Whether a Chat Completions request says `store: false`."""
+
+    @field_validator("base_url")
+    @classmethod
+    def _check_url(cls, url: str) -> str:
+        try:
+            parts = urlsplit(url)
+            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            usable = False
+        if not usable or not _HEADER_SAFE.fullmatch(url):
+            raise ValueError("must be an http or https URL, such as http://127.0.0.1:8080/v1")
+        if "@" in parts.netloc or parts.query or parts.fragment:
+            raise ValueError("must hold no password or query; name the key's variable in api_key_env")
+        return url
+
+    @field_validator("price_list")
+    @classmethod
+    def _check_price_list(cls, name: str | None) -> str | None:
+        if name is not None and name not in list_providers():
+            raise ValueError(f"is not a provider in the built-in list; {choices(name, list_providers())}")
+        return name
+
+    @property
+    def list_provider(self) -> str | None:
+        """Whose prices in the built-in list apply."""
+        return self.price_list or list_provider_at(self.base_url)
+
+    def read_key(self) -> str | None:
+        """The key is never a field, so no dump or repr of the settings can hold it."""
+        if self.api_key_env is None:
+            return None
+        key = os.environ.get(self.api_key_env, "").strip()
+        if _HEADER_SAFE.fullmatch(key):
+            return key
+        # What does not look like a variable's name may be a key, pasted in its place.
+        named = re.fullmatch(r"[A-Z_][A-Z0-9_]*", self.api_key_env)
+        variable = f"the variable {self.api_key_env}" if named else "the environment variable that it names"
+        fault = "holds a space or a character that no key has" if key else "is not set"
+        raise BadInputError.at(f"{variable} {fault}", field="api_key_env")
+
+
+class Settings(Input):
+    providers: dict[Name, ProviderSettings] = {}
+    sandbox: Limits = Limits()
+
+    @field_validator("providers")
+    @classmethod
+    def _check_names(cls, providers: dict[str, ProviderSettings]) -> dict[str, ProviderSettings]:
+        if REPLAY in providers:
+            raise ValueError(f"the name {REPLAY!r} is reserved for the provider that plays recordings")
+        return providers
+
+
+def load_settings(path: Path | None = None) -> Settings:
+    """Read `path`, else `TRIALYARD_CONFIG`, else `./trialyard.toml` if there is one."""
+    if path is None and (named := os.environ.get("TRIALYARD_CONFIG")):
+        path = Path(named)
+    if path is None and DEFAULT_FILE.exists():
+        path = DEFAULT_FILE
+    file = str(path) if path else None
+    document = _read(path) if path else {}
+    tables = document.setdefault("providers", {})
+    keyless = [vendor for vendor in _VENDOR_URLS if isinstance(tables, dict) and _fill_in(vendor, tables)]
+    try:
+        settings = Settings.model_validate(document)
+    except ValidationError as error:
+        raise BadInputError(*problems_of(error, file=file)) from None
+    providers = {name: provider for name, provider in settings.providers.items() if name not in keyless}
+    for name, provider in providers.items():
+        try:
+            provider.read_key()
+        except BadInputError as error:
+            field = f"providers.{name}.api_key_env"
+            raise BadInputError.at(error.problems[0].message, file=file, field=field) from None
+    return settings.model_copy(update={"providers": providers})
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"), parse_float=Decimal)
+    except OSError as error:
+        raise BadInputError.at(f"cannot be read: {error.strerror}", file=str(path)) from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise BadInputError.at("is not UTF-8", file=str(path), line=line) from None
+    except tomllib.TOMLDecodeError as error:
+        place = re.search(r" \(at line (\d+), column \d+\)$", str(error))
+        message = f"is not valid TOML: {str(error)[: place.start() if place else None]}"
+        raise BadInputError.at(message, file=str(path), line=int(place[1]) if place else None) from None
+
+
+def _fill_in(vendor: str, tables: dict[str, Any]) -> bool:
+    """Complete a vendor's table from its usual variables. True if that leaves it with no way in."""
+    table = tables.setdefault(vendor, {})
+    if not isinstance(table, dict) or table.setdefault("kind", vendor) != vendor:
+        return False
+    key_variable, url_variable = f"{vendor.upper()}_API_KEY", f"{vendor.upper()}_BASE_URL"
+    if os.environ.get(key_variable, "").strip():
+        table.setdefault("api_key_env", key_variable)
+    if "base_url" in table:
+        return False
+    table["base_url"] = _VENDOR_URLS[vendor]
+    if "api_key_env" not in table:
+        return True
+    if url := os.environ.get(url_variable, "").strip():
+        try:
+            table["base_url"] = ProviderSettings._check_url(url)
+        except ValueError as error:
+            raise BadInputError.at(str(error), field=url_variable) from None
+    return False
