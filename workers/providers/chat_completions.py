@@ -1,0 +1,252 @@
+"""OpenAI's Chat Completions, which vLLM, Ollama, llama.cpp and most hosts also speak."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import httpx2
+import openai
+from pydantic import BaseModel, Field, ValidationError
+
+from orchestrator.calls.messages import Message, Reply, Request, Stop, ToolCall, Usage
+from orchestrator.jobs.spec import ModelSettings
+from orchestrator.providers.price_list import list_provider_at
+from orchestrator.text import dump_json
+from workers.interrupt import Interrupt
+from workers.providers import replies
+from workers.providers.connections import Connections
+from workers.providers.error_responses import document_of, reply_or_raise, unreadable
+from workers.providers.faults import TransientError
+from workers.providers.redaction import Redactor
+from workers.providers.replies import Count
+from workers.providers.schemas import fits_strict_mode
+from workers.settings import ProviderSettings
+
+KIND = "openai"
+
+_STOPS: dict[str | None, Stop] = {"length": "length", "model_length": "context", "content_filter": "refusal"}
+_SERVER_GAVE_UP = ("error", "abort", "insufficient_system_resource")
+# Reasoning models behind other hosts want these back with the tool calls that they led to.
+_REASONING_FIELDS = ("reasoning", "reasoning_content", "reasoning_details")
+
+
+class ChatCompletions:
+    def __init__(self, settings: ProviderSettings) -> None:
+        key = settings.read_key()
+        host = list_provider_at(settings.base_url)
+        is_openai = host in ("openai", "azure")
+        self._settings = settings
+        # A server that ignores the newer field writes without limit. One that rejects the older says so.
+        usual_field = "max_completion_tokens" if is_openai else "max_tokens"
+        self._limit_field = settings.output_limit_field or usual_field
+        self._limit_field_of: dict[str, str] = {}
+        # An unknown host may be a proxy for OpenAI. Some of the other vendors reject the field.
+        self._send_store = (is_openai or host is None) if settings.send_store is None else settings.send_store
+        self._redactor = Redactor(key)
+        key_headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self._connections = Connections(
+            settings, self._open_sdk, openai.OpenAIError, key_headers, self._redactor
+        )
+
+    def complete(
+        self,
+        request: Request,
+        settings: ModelSettings,
+        *,
+        max_tokens: int,
+        headers: Mapping[str, str],
+        interrupt: Interrupt,
+    ) -> Reply:
+        limit_field = self._limit_field_of.get(settings.name, self._limit_field)
+        body = _body(request, settings) | {limit_field: max_tokens}
+        if self._send_store:
+            body["store"] = False
+        response = self._connections.post("/chat/completions", body, headers, interrupt)
+        document = document_of(response)
+        if limit_field == "max_tokens" and not self._settings.output_limit_field and _wants_newer(response):
+            self._limit_field_of[settings.name] = "max_completion_tokens"
+            raise TransientError("HTTP 400: this model takes max_completion_tokens", retry_after=0)
+        if not response.is_success:
+            return reply_or_raise(response, document, self._redactor, max_tokens=max_tokens)
+        if isinstance(document, dict) and document.get("error") and not document.get("choices"):
+            billed = bool(document.get("usage"))
+            return reply_or_raise(response, document, self._redactor, max_tokens=max_tokens, billed=billed)
+        with suppress(ValueError, RecursionError):
+            return _reply(_Completion.model_validate(self._redactor.document(document)), request)
+        raise unreadable(response, self._redactor)
+
+    def close(self) -> None:
+        self._connections.close()
+
+    def _open_sdk(self, http: httpx2.Client) -> openai.OpenAI:
+        # Without some key the SDK looks for one in the environment. The connection sends the real one.
+        return openai.OpenAI(
+            api_key="unused",
+            base_url=self._settings.base_url,
+            max_retries=0,
+            timeout=http.timeout,
+            http_client=http,
+        )
+
+
+def _wants_newer(response: httpx2.Response) -> bool:
+    return response.status_code == 400 and "Use 'max_completion_tokens' instead" in response.text
+
+
+def _body(request: Request, settings: ModelSettings) -> dict[str, object]:
+    body: dict[str, object] = {
+        "model": settings.name,
+        "messages": [_message(message) for message in request.messages],
+        "temperature": settings.temperature,
+        "top_p": settings.top_p,
+        "seed": settings.seed,
+        "stop": settings.stop or None,
+        "reasoning_effort": settings.reasoning_effort,
+    }
+    if request.tools:
+        body["tools"] = [
+            {
+                "type": "function",
+                "function": {
+                    "name": tool.name,
+                    "description": tool.description,
+                    "parameters": tool.parameters,
+                },
+            }
+            for tool in request.tools
+        ]
+        body["parallel_tool_calls"] = settings.parallel_tool_calls
+    if (schema := request.output_schema) is not None:
+        named = {"name": "output", "schema": schema, "strict": fits_strict_mode(schema)}
+        body["response_format"] = {"type": "json_schema", "json_schema": named}
+    return {name: value for name, value in body.items() if value is not None}
+
+
+def _message(message: Message) -> dict[str, object]:
+    if message.role == "tool":
+        return {"role": "tool", "tool_call_id": message.tool_call_id, "content": message.content}
+    if not message.tool_calls:
+        return {"role": message.role, "content": message.content}
+    native = _object((message.native or {}).get(KIND))
+    signatures = _object(native.get("extra_content"))
+    return {
+        "role": message.role,
+        "content": message.content or None,
+        "tool_calls": [_tool_call(call, signatures.get(call.id)) for call in message.tool_calls],
+        **{name: native[name] for name in _REASONING_FIELDS if name in native},
+    }
+
+
+def _tool_call(call: ToolCall, signature: object) -> dict[str, object]:
+    arguments = call.arguments
+    if replies.arguments_object(arguments) is None:
+        arguments = dump_json(replies.wrapped_arguments(arguments))
+    function = {"name": call.name or "unnamed", "arguments": arguments}
+    extra = {"extra_content": signature} if signature else {}
+    return {"id": call.id, "type": "function", "function": function, **extra}
+
+
+def _object(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+class _Function(BaseModel):
+    name: str | None = None
+    arguments: Any = None
+
+
+class _Call(BaseModel, coerce_numbers_to_str=True):
+    id: str | None = None
+    function: _Function
+    extra_content: Any = None
+
+
+class _Part(BaseModel):
+    text: str = ""
+
+
+class _Said(BaseModel):
+    content: str | list[_Part] | None = None
+    refusal: str | None = None
+    tool_calls: list[_Call] | None = None
+    reasoning: Any = None
+    reasoning_content: Any = None
+    reasoning_details: Any = None
+
+
+class _Choice(BaseModel):
+    message: _Said
+    finish_reason: str | None = None
+    error: Any = None
+
+
+class _Completion(BaseModel):
+    choices: list[_Choice] = Field(min_length=1)
+    usage: Any = None
+    model: str | None = None
+    system_fingerprint: str | None = None
+
+
+class _Cached(BaseModel):
+    cached_tokens: Count | None = None
+    cache_write_tokens: Count | None = None
+
+
+class _Counts(BaseModel):
+    prompt_tokens: Count
+    completion_tokens: Count
+    total_tokens: Count | None = None
+    prompt_tokens_details: _Cached | None = None
+
+
+def _reply(completion: _Completion, request: Request) -> Reply:
+    choice = completion.choices[0]
+    said, written = choice.message, choice.message.tool_calls or []
+    text = "".join(part.text for part in said.content) if isinstance(said.content, list) else said.content
+    is_blank = not (choice.finish_reason or text or written or said.refusal)
+    if choice.error or choice.finish_reason in _SERVER_GAVE_UP or is_blank:
+        raise ValueError("the server did not finish")
+    stop, calls = replies.reconcile(
+        "refusal" if said.refusal else _STOPS.get(choice.finish_reason, "end"),
+        replies.tool_calls_of(
+            ((call.id, call.function.name, call.function.arguments) for call in written),
+            len(request.messages),
+        ),
+    )
+    native = {name: value for name in _REASONING_FIELDS if (value := getattr(said, name))}
+    pairs = zip(calls, written, strict=False)
+    if signatures := {call.id: source.extra_content for call, source in pairs if source.extra_content}:
+        native["extra_content"] = signatures
+    message = Message(
+        role="assistant",
+        content=text or said.refusal or "",
+        tool_calls=calls,
+        native={KIND: native} if native else None,
+    )
+    return Reply(
+        message=message,
+        stop=stop,
+        usage=_usage(completion.usage, message),
+        served_model=completion.model,
+        fingerprint=completion.system_fingerprint,
+    )
+
+
+def _usage(reported: object, message: Message) -> Usage | None:
+    try:
+        counts = _Counts.model_validate(reported)
+    except ValidationError:
+        return None
+    cached = counts.prompt_tokens_details or _Cached()
+    uncached = counts.prompt_tokens - (cached.cached_tokens or 0)
+    if uncached < 0:
+        return None
+    written = min(cached.cache_write_tokens or 0, uncached)
+    usage = Usage(
+        input=uncached - written,
+        # Some hosts count reasoning, which they bill as output, only in the total.
+        output=max(counts.completion_tokens, (counts.total_tokens or 0) - counts.prompt_tokens),
+        cache_read=cached.cached_tokens or 0,
+        cache_write=written,
+    )
+    return replies.believable(usage, message)

@@ -1,0 +1,126 @@
+"""What a provider's error means. The wording is shared, since proxies pass one vendor's on as another's."""
+
+import math
+import re
+import time
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import httpx2
+
+from orchestrator.calls.messages import Message, Reply, Stop, Usage
+from orchestrator.text import load_json
+from workers.providers.faults import FatalError, FatalKind, RejectedError, TransientError
+from workers.providers.redaction import Redactor
+
+# For an error that arrives inside a 200.
+_STATUS_OF = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "model_not_found": 404,
+    "request_too_large": 413,
+}
+_QUOTA_CODES = {"insufficient_quota", "billing_error", "billing_hard_limit_reached", "billing_not_active"}
+_CONTEXT_CODES = {"context_length_exceeded", "exceed_context_size_error"}
+_REFUSAL_CODES = {"content_filter", "content_policy_violation"}
+
+# These stop a job, so they count only at the start: further on, a server may be quoting the request.
+_QUOTA = re.compile(r"your credit balance is too low|you have reached your specified [\w ]*usage limits")
+_BAD_KEY = re.compile(r"(incorrect|invalid) api key|api key not valid")
+_UNKNOWN_MODEL = re.compile(r"invalid model|model not exist|\S+ is not a valid model")
+
+_CONTEXT = re.compile(
+    r"(prompt|input) is too long|maximum (context|prompt) length|longer than the maximum model length"
+    r"|exceeds? (the )?(available )?context (window|size|limit|length)|input token count .* exceeds"
+)
+_WINDOW = re.compile(r"maximum context length is (\d{1,12})")
+_REFUSAL = re.compile(r"content (filtering|management) policy|(prompt|input) was flagged")
+
+
+def document_of(response: httpx2.Response) -> Any:
+    """The body as JSON, or None."""
+    try:
+        return load_json(response.content)
+    except ValueError:
+        return None
+
+
+def unreadable(response: httpx2.Response, redactor: Redactor) -> TransientError:
+    text = f"HTTP {response.status_code}, but not a model's reply: {response.text}"
+    return TransientError(redactor.fault(text), billed=True)
+
+
+def reply_or_raise(
+    response: httpx2.Response, document: Any, redactor: Redactor, *, max_tokens: int, billed: bool = False
+) -> Reply:
+    """An overflow or a refusal is the model's answer, and is returned. Any other error is raised."""
+    error = _error_in(document)
+    said = str(error.get("message") or error.get("detail") or response.text)
+    words = said[:400].lower()
+    codes = {str(error.get("code")), str(error.get("type"))}
+    status = _status_within(error, codes) if response.is_success else response.status_code
+    message = redactor.fault(f"HTTP {response.status_code}: {said or 'no explanation'}")
+
+    if stop := _stop(status, codes, words, max_tokens):
+        return Reply(message=Message(role="assistant"), stop=stop, usage=None if billed else Usage())
+    if kind := _fatal_kind(status, codes, words, explained=bool(error)):
+        raise FatalError(message, kind=kind, billed=billed)
+    if status in (408, 409, 429) or status >= 500:
+        raise TransientError(message, billed=billed, retry_after=_retry_after(response.headers))
+    if status < 400 or status in (404, 405):
+        message += " (check the provider's base_url; redirects are not followed)"
+    raise RejectedError(message, billed=billed)
+
+
+def _error_in(document: Any) -> dict[str, Any]:
+    if isinstance(document, list) and document:
+        document = document[0]
+    if not isinstance(document, dict):
+        return {}
+    error = document.get("error") or document
+    return error if isinstance(error, dict) else {"message": error} | document
+
+
+def _status_within(error: dict[str, Any], codes: set[str]) -> int:
+    if isinstance(code := error.get("code"), int) and 400 <= code < 600:
+        return code
+    if codes & (_CONTEXT_CODES | _REFUSAL_CODES):
+        return 400
+    return max((_STATUS_OF[code] for code in codes if code in _STATUS_OF), default=500)
+
+
+def _stop(status: int, codes: set[str], words: str, max_tokens: int) -> Stop | None:
+    if status not in (400, 403, 413, 422):
+        return None
+    if codes & _CONTEXT_CODES or _CONTEXT.search(words):
+        # No prompt fits beside an output limit that fills the window: that is a setting to mend.
+        window = _WINDOW.search(words)
+        return None if window and max_tokens >= int(window[1]) else "context"
+    return "refusal" if codes & _REFUSAL_CODES or _REFUSAL.search(words) else None
+
+
+def _fatal_kind(status: int, codes: set[str], words: str, *, explained: bool) -> FatalKind | None:
+    if status == 402 or codes & _QUOTA_CODES or _QUOTA.match(words):
+        return "quota"
+    if 400 <= status < 500 and ("model_not_found" in codes or _UNKNOWN_MODEL.match(words)):
+        return "unknown_model"
+    if status == 404 and explained and ("model" in words or "DeploymentNotFound" in codes):
+        return "unknown_model"
+    # A 403 that is not JSON comes from a firewall, which may object to this one request.
+    if status == 401 or (status == 403 and explained) or "invalid_api_key" in codes or _BAD_KEY.match(words):
+        return "bad_key"
+    return None
+
+
+def _retry_after(headers: httpx2.Headers) -> float | None:
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        with suppress(ValueError):
+            if 0 <= (seconds := float(headers.get(name, "")) / per_second) < math.inf:
+                return seconds
+    with suppress(ValueError, OverflowError):
+        return max(0.0, parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time())
+    return None
