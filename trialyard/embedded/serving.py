@@ -9,7 +9,6 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from trialyard.embedded import admin
 from trialyard.embedded.control import Options, Running
 from trialyard.embedded.errors import StackError
 from trialyard.embedded.folder import DataFolder
@@ -79,7 +78,11 @@ def serve(folder: DataFolder, config: Path | None, options: Options) -> None:
 
 
 def _adopt(folder: DataFolder, running: Running, options: Options) -> None:
-    admin.install_token(running.database_url, folder, options.admin_token)
+    from trialyard.embedded import database  # slow to import, and rarely needed here
+
+    for name in [name for name in os.environ if name.startswith("PG")]:
+        del os.environ[name]  # libpq would apply the user's settings for some other database
+    database.install_token(running.database_url, folder, options.admin_token)
     theirs = running.options
     if (theirs.workers, theirs.concurrency) != (options.workers, options.concurrency):
         print(

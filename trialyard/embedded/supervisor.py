@@ -15,7 +15,6 @@ from logging.handlers import RotatingFileHandler
 
 from orchestrator.errors import RefusalError
 from orchestrator.text import mend
-from trialyard.embedded import admin
 from trialyard.embedded.address import Address
 from trialyard.embedded.control import Commands, Failed, Plan, Running
 from trialyard.embedded.errors import StackError
@@ -64,14 +63,14 @@ class Supervisor:
         port = started.enter_context(options.address.reserve()).getsockname()[1]
         address = Address(host=options.address.host, port=port)
         with ThreadPoolExecutor() as pool:
-            # Loading the migrations takes about as long as making and starting the servers.
+            # Loading SQLAlchemy takes about as long as making and starting the servers.
             servers = [pool.submit(started.enter_context, each) for each in (self._postgres, self._redis)]
-            from orchestrator.database.migrate import upgrade
+            from trialyard.embedded import database
         for server in servers:
             server.result()
         database_url = self._postgres.create_database("trialyard")
-        upgrade(database_url)
-        token = admin.install_token(database_url, self._folder, options.admin_token)
+        database.prepare(database_url)
+        token = database.install_token(database_url, self._folder, options.admin_token)
         started.callback(self._stop_roles)
         self._start_roles(address, database_url)
         return Running(
