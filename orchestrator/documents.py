@@ -18,9 +18,10 @@ M = TypeVar("M", bound=BaseModel)
 Keys = tuple[str, ...]
 
 MAX_DEPTH = 100
-MAX_YAML_SIZE = 1_000_000
+MAX_YAML_SIZE = 250_000
 """In characters, with each alias counted as what it stands for."""
 
+_LONGEST_FIELD = 300
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 _MARKS = (
     (codecs.BOM_UTF8, "utf-8-sig"),
@@ -145,7 +146,7 @@ class YamlFile:
 
     def problem(self, message: str, field: str | None) -> Problem:
         """A problem on the line of a dotted field, or of the nearest one around it that the file has."""
-        written = field or ""
+        written = (field or "")[:_LONGEST_FIELD]
         while written not in self._lines:
             written = written.rpartition(".")[0]
         return Problem(message=message, field=field, file=self.path, line=self._lines[written])
@@ -162,7 +163,7 @@ class YamlFile:
     def _node(self, event: events.Event, keys: Keys) -> tuple[JsonValue, int]:
         """The value that begins with this event, and how deep it goes."""
         assert isinstance(event, events.NodeEvent)
-        self._lines.setdefault(".".join(keys), event.start_mark.line + 1)
+        self._note_line(event, keys)
         size_before = self._size
         self._size += 1
         value: JsonValue
@@ -183,6 +184,11 @@ class YamlFile:
             self._anchors[event.anchor] = (value, self._size - size_before, depth)
         return value, depth
 
+    def _note_line(self, event: events.Event, keys: Keys) -> None:
+        # Unbounded, a long key would be stored again for each of the values under it.
+        if sum(len(key) + 1 for key in keys) <= _LONGEST_FIELD:
+            self._lines.setdefault(".".join(keys), event.start_mark.line + 1)
+
     def _members(self) -> Iterator[events.Event]:
         while not isinstance(event := next(self._events), events.CollectionEndEvent):
             yield event
@@ -197,7 +203,7 @@ class YamlFile:
             key = self._text(event, keys)
             if key in own:
                 raise self._error(event, (*keys, key), "duplicate key")
-            self._lines[".".join((*keys, key))] = event.start_mark.line + 1
+            self._note_line(event, (*keys, key))
             value, below = self._node(next(self._events), (*keys, key))
             depth = max(depth, below)
             if key != "<<" or event.style:

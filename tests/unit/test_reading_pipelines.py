@@ -1,0 +1,74 @@
+import json
+
+import pytest
+
+from orchestrator.errors import BadInputError
+from orchestrator.pipelines.reading import read_pipeline
+from orchestrator.pipelines.steps import Step
+
+SCHEMA = {"properties": {"b": {"$ref": "#/$defs/word"}, "a": True}, "$defs": {"word": {"type": "string"}}}
+FILES = {
+    "pipeline.yaml": b"name: intake\nsteps:\n- name: extract\n  system_file: ./a.md\n  schema: form.json\n",
+    "a.md": "Be brief.\r\n".encode("utf-8-sig"),
+    "form.json": json.dumps(SCHEMA).encode(),
+}
+
+
+def refusal(files):
+    with pytest.raises(BadInputError) as caught:
+        read_pipeline(files)
+    return str(caught.value)
+
+
+def test_named_files_are_read_in_and_a_schema_keeps_its_order():
+    content = read_pipeline(FILES)
+    assert content.name == "intake"
+    assert content.pipeline.steps == (Step(name="extract", system="Be brief.\n", output_schema=SCHEMA),)
+    assert list(content.pipeline.steps[0].output_schema["properties"]) == ["b", "a"]
+
+
+def test_the_hash_follows_the_content_and_not_the_layout_or_the_file_s_name():
+    plain = read_pipeline({"pipeline.yaml": b"steps: [{name: a}]"})
+    assert plain.hash == "1:a337fd77de87465d300e99eb0049e840a0411fcf50a55b5a005544bdd32d6429"
+    assert read_pipeline({"mine.yml": b"# Mine\nsteps:\n- kind: prompt\n  name: a\n"}).hash == plain.hash
+    assert read_pipeline({"pipeline.yaml": b"steps: [{name: a, kind: agent}]"}).hash != plain.hash
+    assert read_pipeline(FILES | {"a.md": b"Be long."}).hash != read_pipeline(FILES).hash
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        ("{name: customer}", "2: steps.0.name: the step name 'customer' is reserved"),
+        ("{name: a, colour: red}", "2: steps.0.colour: unknown key"),
+        ("{name: a, system: b, system_file: a.md}", "2: steps.0: give `system` or `system_file`"),
+        ("{name: a, kind: agent, schema: form.json}", "2: steps.0: only a prompt step"),
+        ("{name: a, system_file: ../a.md}", "2: steps.0.system_file: '../a.md' is not among"),
+        ("{name: a}\n- {name: b}", "1: steps: a pipeline has exactly one step"),
+    ],
+)
+def test_a_bad_step_is_refused_by_line_and_field(step, message):
+    files = FILES | {"pipeline.yaml": f"steps:\n- {step}".encode()}
+    assert refusal(files).startswith(f"pipeline.yaml:{message}")
+
+
+@pytest.mark.parametrize(
+    ("schema", "message"),
+    [
+        ([], "a schema must be a JSON object"),
+        ({"properties": {"a": {"type": "text"}}}, "properties.a.type: not valid JSON Schema"),
+        ({"pattern": "("}, "pattern: not valid JSON Schema"),
+        ({"pattern": "a{99999999999}"}, "not a usable JSON Schema"),
+        ({"$schema": []}, "$schema: must be text"),
+        ({"items": {"$ref": "#/$defs/none"}}, "does not lead to a part of this file"),
+        ({"items": {"$ref": "other.json"}}, "does not lead to a part of this file"),
+    ],
+)
+def test_an_unusable_schema_is_refused(schema, message):
+    refused = refusal(FILES | {"form.json": json.dumps(schema).encode()})
+    assert refused.startswith("form.json:")
+    assert message in refused
+
+
+@pytest.mark.parametrize("paths", [["a.md"], ["a.yaml", "b.yaml"]])
+def test_the_pipeline_s_file_is_never_guessed(paths):
+    assert "pipeline.yaml" in refusal(dict.fromkeys(paths, b"steps: [{name: a}]"))
