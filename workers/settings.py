@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
+import httpx2
 from pydantic import Field, StrictInt, ValidationError, field_validator
 
 from orchestrator.errors import BadInputError, choices, problems_of
@@ -51,8 +52,8 @@ class ProviderSettings(Input):
     def _check_url(cls, url: str) -> str:
         try:
             parts = urlsplit(url)
-            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
+            usable = parts.scheme in ("http", "https") and parts.port != 0 and httpx2.URL(url).host
+        except (ValueError, httpx2.InvalidURL):
             usable = False
         if not usable or not _HEADER_SAFE.fullmatch(url):
             raise ValueError("must be an http or https URL, such as http://127.0.0.1:8080/v1")

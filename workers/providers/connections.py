@@ -28,10 +28,13 @@ CONNECT_SECONDS = 4
 IDLE_SECONDS = 4
 
 # The SDKs add headers from the environment, which are meant for their own vendor or for another program.
-_SDK_HEADERS = ("content-length", "user-agent", "anthropic-version")
+_SDK_HEADERS = ("content-length", "anthropic-version")
 
 
 class Sdk(Protocol):
+    @property
+    def user_agent(self) -> str: ...
+
     def post(self, path: str, *, cast_to: type[httpx2.Response], content: bytes) -> httpx2.Response: ...
 
 
@@ -194,7 +197,7 @@ class _Connection:
             for name, value in request.headers.items()
             if name in _SDK_HEADERS or name.startswith("x-stainless-")
         }
-        request.headers = httpx2.Headers({**self._headers, **kept})
+        request.headers = httpx2.Headers({**self._headers, **kept, "User-Agent": self.sdk.user_agent})
         request.extensions["trace"] = self._on_event
 
     def _on_event(self, event: str, details: dict[str, Any]) -> None:

@@ -1,0 +1,62 @@
+import pytest
+
+from orchestrator.calls.messages import Message, Request
+from orchestrator.jobs.spec import ModelSettings
+from tests.model_server import ModelServer
+from workers.interrupt import Interrupt
+from workers.providers.registry import open_provider
+from workers.settings import ProviderSettings
+
+KEY = "sk-test/0123456789abcdef"
+
+
+class Caller:
+    """A provider of one kind, and the loopback server behind it."""
+
+    def __init__(self, kind, server):
+        self.kind = kind
+        self.server = server
+        self.provider = None
+
+    def open(self, url=None, **settings):
+        self.close()
+        base_url = (url or self.server.url) + ("/v1" if self.kind == "openai" else "")
+        given = {"kind": self.kind, "base_url": base_url, "api_key_env": "LOOPBACK_KEY"} | settings
+        self.provider = open_provider(ProviderSettings(**given))
+
+    def close(self):
+        if self.provider is not None:
+            self.provider.close()
+
+    def ask(self, *messages, tools=(), schema=None, limit=100, headers=None, interrupt=None, **settings):
+        messages = messages or [Message(role="user", content="Hello")]
+        return self.provider.complete(
+            Request(messages=messages, tools=tools, output_schema=schema),
+            ModelSettings(model="local/org/model", **settings),
+            max_tokens=limit,
+            headers=headers or {},
+            interrupt=interrupt or Interrupt(),
+        )
+
+    def get(self, answer, *messages, **options):
+        self.server.handler = lambda seen: answer
+        return self.ask(*messages, **options)
+
+    @property
+    def seen(self):
+        return self.server.requests[-1]
+
+
+@pytest.fixture(params=["openai", "anthropic"])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def model(kind, monkeypatch):
+    monkeypatch.setenv("LOOPBACK_KEY", KEY)
+    with ModelServer() as server:
+        caller = Caller(kind, server)
+        caller.open()
+        yield caller
+        caller.close()
