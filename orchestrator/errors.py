@@ -11,12 +11,14 @@ RefusalError
 """
 
 import difflib
-from collections.abc import Iterable
-from typing import Self
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError
 
 MAX_PROBLEMS = 20
+
+Complaint = Mapping[str, Any]
 
 
 class Problem(BaseModel, frozen=True):
@@ -76,17 +78,16 @@ class UnavailableError(RefusalError):
 
 
 def problems_of(error: ValidationError, *, file: str | None = None, line: int | None = None) -> list[Problem]:
-    """Reword pydantic's complaints. The offending values are left out: one may be a key."""
+    return [problem_of(item, item["loc"], file=file, line=line) for item in error.errors(include_url=False)]
+
+
+def problem_of(
+    item: Complaint, place: Iterable[int | str], *, file: str | None = None, line: int | None = None
+) -> Problem:
+    """Reword one of pydantic's complaints. The offending value is left out: it may be a key."""
     wording = {"extra_forbidden": "unknown key", "missing": "is required"}
-    return [
-        Problem(
-            message=wording.get(item["type"], item["msg"].removeprefix("Value error, ")),
-            field=".".join(str(part) for part in item["loc"]) or None,
-            file=file,
-            line=line,
-        )
-        for item in error.errors(include_url=False)
-    ]
+    message = wording.get(item["type"], item["msg"].removeprefix("Value error, "))
+    return Problem(message=message, field=".".join(map(str, place)) or None, file=file, line=line)
 
 
 def choices(wanted: str, known: Iterable[str]) -> str:

@@ -11,8 +11,10 @@ DEFAULT_CAP_USD = Decimal(2)
 DEFAULT_BUDGET_USD = Decimal(100)
 MAX_TRIALS_PER_JOB = 1_000_000
 
-Reference = Annotated[str, StringConstraints(pattern=rf"^{NAME_PATTERN}(@[0-9]{{1,9}})?$")]
-Limit = Annotated[Usd, Field(ge=0, le=1_000_000)]
+REFERENCE_PATTERN = rf"{NAME_PATTERN}(@[0-9]{{1,9}})?"
+
+Reference = Annotated[str, StringConstraints(pattern=f"^{REFERENCE_PATTERN}$")]
+Limit = Annotated[Usd, Field(ge=0, le=1_000_000, decimal_places=30)]
 Label = Annotated[str, StringConstraints(max_length=500)]
 
 

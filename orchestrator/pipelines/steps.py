@@ -22,6 +22,14 @@ class Step(Value):
 class Pipeline(Value):
     steps: tuple[Step, ...]
 
+    @property
+    def has_agent(self) -> bool:
+        return any(step.kind == "agent" for step in self.steps)
 
-def default_pipeline(*, has_environment: bool) -> Pipeline:
-    return Pipeline(steps=(Step(name="agent", kind="agent") if has_environment else Step(name="answer"),))
+    def most_calls(self, step_cap: int) -> int:
+        """The most calls that one trial can make for this pipeline, the customer's aside."""
+        return step_cap if self.has_agent else min(step_cap, len(self.steps))
+
+
+def default_pipeline(*, agent: bool) -> Pipeline:
+    return Pipeline(steps=(Step(name="agent", kind="agent") if agent else Step(name="answer"),))

@@ -29,7 +29,7 @@ class RecordedCall(Input):
 
 
 class RecordedTrial(Input):
-    case: str = Field(max_length=200)
+    case: str = Field(max_length=200, pattern=r"^[^\x00]+$")
     trial: StrictInt = Field(ge=0, lt=1000)
     calls: tuple[RecordedCall, ...]
     failure: Failure | None = None

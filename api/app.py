@@ -1,0 +1,37 @@
+"""The FastAPI application."""
+
+import asyncio
+from importlib.metadata import version
+from typing import Any
+
+import sqlalchemy as sa
+from fastapi import FastAPI
+
+from api.guard import Guard
+from api.problems import ProblemDocument, answer_with_problems
+from api.routes import jobs, service, trials, versions
+
+_UPLOADS_AT_ONCE = 8
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    "default": {"model": ProblemDocument, "description": "An RFC 9457 problem document."}
+}
+
+
+def create_app(engine: sa.Engine) -> FastAPI:
+    # The stock documentation pages load their scripts from another site, so only the document is served.
+    app = FastAPI(
+        title="Trialyard",
+        version=version("trialyard"),
+        docs_url=None,
+        redoc_url=None,
+        responses=_REFUSALS,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.engine = engine
+    app.state.upload_turns = asyncio.Semaphore(_UPLOADS_AT_ONCE)
+    app.add_middleware(Guard, engine=engine)
+    answer_with_problems(app)
+    app.include_router(service.router)
+    for subject in (versions, jobs, trials):
+        app.include_router(subject.router, prefix="/v1")
+    return app

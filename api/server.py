@@ -1,0 +1,28 @@
+"""The API process."""
+
+import uvicorn
+
+from api.app import create_app
+from orchestrator import logs
+from orchestrator.access import tokens
+from orchestrator.database.engine import connect
+from orchestrator.database.migrate import require_current
+
+
+def run(database_url: str, *, host: str, port: int, admin_token: str | None) -> None:
+    logs.configure()
+    engine = connect(database_url, pool_size=10)
+    try:
+        require_current(engine)
+        if admin_token:
+            tokens.install(engine, "admin", admin_token)
+        uvicorn.run(
+            create_app(engine),
+            host=host,
+            port=port,
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=10,
+        )
+    finally:
+        engine.dispose()

@@ -1,0 +1,44 @@
+"""Questions to a job's budget. The journal does the debiting."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+
+import sqlalchemy as sa
+
+from orchestrator.calls.tables import budgets
+from orchestrator.work.lease import HELD, Lease, LeaseLostError
+
+
+@dataclass(frozen=True)
+class Balance:
+    limit: Decimal
+    spent: Decimal
+    reserved: Decimal
+
+
+def balance(db: sa.Connection, job_id: str) -> Balance:
+    row = db.execute(sa.select(budgets).where(budgets.c.job_id == job_id)).one()
+    return Balance(row.limit_usd, row.spent_usd, row.reserved_usd)
+
+
+def admit(db: sa.Connection, lease: Lease, job_id: str, *, first_call: Decimal, at_most: Decimal) -> bool:
+    """Let a trial of several calls start only if the budget can see it and all started ones to their ends.
+
+    Otherwise a tight budget would buy the first half of many trials and the result of none. A trial is
+    expected to need `at_most` until one has finished, and from then on what the dearest so far cost.
+    """
+    closing = "EXISTS (SELECT FROM jobs WHERE id = units.job_id AND closing IS NOT NULL)"
+    fence = sa.text(f"SELECT 1 FROM units WHERE {HELD} AND NOT {closing} FOR UPDATE")
+    if not db.execute(fence, lease.fence).rowcount:
+        raise LeaseLostError
+    budget = db.execute(sa.select(budgets).where(budgets.c.job_id == job_id).with_for_update()).one()
+    count = (
+        "SELECT count(*) FROM units WHERE job_id = :job AND worker_id IS NOT NULL AND admitted AND id <> :id"
+    )
+    started = db.execute(sa.text(count), {"job": job_id, "id": lease.unit_id}).scalar_one()
+    dearest = budget.dearest_trial_usd
+    need = at_most if dearest is None else min(at_most, dearest + first_call)
+    if started and budget.spent_usd + need * (started + 1) > budget.limit_usd:
+        return False
+    db.execute(sa.text("UPDATE units SET admitted = true WHERE id = :id"), {"id": lease.unit_id})
+    return True

@@ -1,0 +1,187 @@
+"""Every statement that writes a call, and with it the budget that pays for it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal
+
+import sqlalchemy as sa
+
+from orchestrator.calls.messages import Reply, Usage
+from orchestrator.calls.tables import calls
+from orchestrator.text import storable
+from orchestrator.work.lease import HELD, Lease, LeaseLostError
+
+_RESERVE = sa.text(f"""
+    WITH unit AS (
+        UPDATE units SET lease_until = now() + make_interval(secs => :seconds)
+        WHERE {HELD} AND NOT EXISTS (SELECT FROM jobs WHERE id = units.job_id AND closing = 'halt')
+        RETURNING job_id, trial_id
+    ), debit AS (
+        UPDATE budgets SET reserved_usd = reserved_usd + :debit FROM unit
+        WHERE budgets.job_id = unit.job_id AND (:debit = 0 OR spent_usd + reserved_usd + :debit <= limit_usd)
+        RETURNING unit.trial_id
+    ), call AS (
+        INSERT INTO calls (trial_id, attempt, step, model, request_hash, occurrence,
+                           base_id, kept, added, head, max_tokens, reserved_usd)
+        SELECT trial_id, :attempt, :step, :model, :request_hash, :occurrence,
+               :base_id, :kept, CAST(:added AS json), CAST(:head AS json), :max_tokens, :reserved
+        FROM debit RETURNING id
+    )
+    SELECT (SELECT id FROM call) FROM unit
+""")
+
+_OUTCOME = """
+    cost_usd = :cost, estimated = :estimated, input_tokens = :input, output_tokens = :output,
+    cache_read_tokens = :cache_read, cache_write_tokens = :cache_write
+"""
+
+_SETTLE = sa.text(f"""
+    WITH call AS (
+        UPDATE calls SET state = :state, reply = CAST(:reply AS json), fault = :fault,
+                         served_model = :served_model, latency_ms = :latency_ms, {_OUTCOME}
+        WHERE id = :id AND state = 'open' RETURNING reserved_usd, cost_usd
+    )
+    UPDATE budgets SET reserved_usd = budgets.reserved_usd - coalesce(call.reserved_usd, 0),
+                       spent_usd = spent_usd + coalesce(call.cost_usd, 0),
+                       unpriced = unpriced OR call.cost_usd IS NULL
+    FROM call WHERE job_id = :job
+""")
+
+# The stored report goes too, to be built again with the real figure.
+_CORRECT = sa.text(f"""
+    WITH call AS (
+        UPDATE calls SET {_OUTCOME} WHERE id = :id AND state = 'lost' AND estimated
+        RETURNING coalesce(cost_usd - reserved_usd, 0) AS difference
+    ), stale AS (
+        DELETE FROM reports WHERE job_id = :job AND revision = :revision AND EXISTS (SELECT FROM call)
+    )
+    UPDATE budgets SET spent_usd = spent_usd + difference FROM call WHERE job_id = :job
+""")
+
+_CHARGE_OPEN = sa.text("""
+    WITH call AS (
+        UPDATE calls SET state = 'lost', cost_usd = reserved_usd, estimated = true,
+                         fault = 'cut off when its attempt ended'
+        WHERE trial_id = ANY(:trials) AND state = 'open' RETURNING trial_id, reserved_usd
+    ), charge AS (
+        SELECT job_id, coalesce(sum(reserved_usd), 0) AS usd, bool_or(reserved_usd IS NULL) AS unpriced
+        FROM call JOIN trials ON trials.id = call.trial_id GROUP BY job_id
+    )
+    UPDATE budgets SET reserved_usd = reserved_usd - usd, spent_usd = spent_usd + usd,
+                       unpriced = budgets.unpriced OR charge.unpriced
+    FROM charge WHERE budgets.job_id = charge.job_id
+""")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A call that is about to be sent."""
+
+    step: str
+    model: str
+    request_hash: str
+    occurrence: int
+    base_id: int | None
+    kept: int
+    added: str
+    head: str | None
+    max_tokens: int
+    reserved: Decimal | None
+    """None when the price is unknown."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: Literal["answered", "unusable", "rejected", "lost"]
+    cost: Decimal | None
+    estimated: bool = False
+    reply: Reply | None = None
+    latency_ms: float | None = None
+    fault: str | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    id: int
+    reply: Reply
+    max_tokens: int
+    latency_ms: float
+    cost: Decimal
+    """What the call is known to have cost: nothing, if that is unknown or an estimate."""
+
+
+@dataclass(frozen=True)
+class History:
+    """What the earlier attempts of a trial left."""
+
+    spent: Decimal
+    answers: dict[tuple[str, str, int], Answer]
+    """By step, request hash and occurrence."""
+
+
+def reserve(db: sa.Connection, lease: Lease, entry: Entry) -> int | None:
+    """Write the call and debit its worst case, or neither. None when the budget has no room now."""
+    values = vars(entry) | lease.fence | {"seconds": lease.seconds, "debit": entry.reserved or Decimal(0)}
+    row = db.execute(_RESERVE, values).first()
+    if row is None:
+        raise LeaseLostError
+    call_id: int | None = row.id
+    return call_id
+
+
+def settle(db: sa.Connection, job_id: str, call_id: int, outcome: Outcome) -> bool:
+    """Turn a reservation into a cost. False if the call was no longer open; see `correct`."""
+    reply = outcome.reply
+    values = _amounts(outcome) | {
+        "id": call_id,
+        "job": job_id,
+        "state": outcome.state,
+        "reply": reply and reply.model_dump_json(exclude_defaults=True),
+        "fault": outcome.fault and storable(outcome.fault),
+        "served_model": storable(reply.served_model, 200) if reply and reply.served_model else None,
+        "latency_ms": outcome.latency_ms,
+    }
+    return bool(db.execute(_SETTLE, values).rowcount)
+
+
+def correct(db: sa.Connection, job_id: str, call_id: int, outcome: Outcome) -> None:
+    """Put the real cost on a call that was charged its reservation: the one write that needs no lease."""
+    revision = db.scalar(
+        sa.text("SELECT revision FROM jobs WHERE id = :id FOR NO KEY UPDATE"), {"id": job_id}
+    )
+    db.execute(_CORRECT, _amounts(outcome) | {"id": call_id, "job": job_id, "revision": revision})
+
+
+def charge_open_calls(db: sa.Connection, trial_ids: Sequence[int]) -> None:
+    """Nobody will learn what these calls cost, so each is charged the most that it could have."""
+    db.execute(_CHARGE_OPEN, {"trials": list(trial_ids)})
+
+
+def history(db: sa.Connection, trial_id: int) -> History:
+    columns = (column for column in calls.c if column.name not in ("added", "head"))
+    rows = db.execute(sa.select(*columns).where(calls.c.trial_id == trial_id).order_by(calls.c.id)).all()
+    answers = {
+        (row.step, row.request_hash, row.occurrence): Answer(
+            id=row.id,
+            reply=Reply.model_validate(row.reply),
+            max_tokens=row.max_tokens,
+            latency_ms=row.latency_ms,
+            cost=Decimal(0) if row.estimated else row.cost_usd or Decimal(0),
+        )
+        for row in rows
+        if row.state == "answered"
+    }
+    return History(sum((row.cost_usd for row in rows if row.cost_usd), Decimal(0)), answers)
+
+
+def _amounts(outcome: Outcome) -> dict[str, object]:
+    usage = (outcome.reply and outcome.reply.usage) or Usage()
+    return {
+        "cost": outcome.cost,
+        "estimated": outcome.estimated,
+        "input": usage.input,
+        "output": usage.output,
+        "cache_read": usage.cache_read,
+        "cache_write": usage.cache_write + usage.cache_write_1h,
+    }

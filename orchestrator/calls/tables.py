@@ -1,0 +1,51 @@
+import sqlalchemy as sa
+
+from orchestrator.database.columns import Json, flag, metadata, now_column, one_of, serial_id
+from orchestrator.jobs.tables import jobs
+from orchestrator.trials.tables import trials
+
+budgets = sa.Table(
+    "budgets",
+    metadata,
+    sa.Column("job_id", sa.ForeignKey(jobs.c.id), primary_key=True),
+    sa.Column("limit_usd", sa.Numeric, nullable=False),
+    sa.Column("spent_usd", sa.Numeric, nullable=False, server_default="0"),
+    sa.Column("reserved_usd", sa.Numeric, nullable=False, server_default="0"),
+    # Some call's price was unknown, so `spent_usd` is only a floor.
+    flag("unpriced"),
+    sa.Column("dearest_trial_usd", sa.Numeric),
+    sa.CheckConstraint("spent_usd >= 0 AND reserved_usd >= 0", name="amounts"),
+)
+
+calls = sa.Table(
+    "calls",
+    metadata,
+    serial_id(),
+    sa.Column("trial_id", sa.ForeignKey(trials.c.id), nullable=False, index=True),
+    sa.Column("attempt", sa.Integer, nullable=False),
+    sa.Column("step", sa.Text, nullable=False),
+    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("request_hash", sa.Text, nullable=False),
+    sa.Column("occurrence", sa.Integer, nullable=False),
+    # A request is the first `kept` messages of an earlier call (its reply being the last), then `added`.
+    sa.Column("base_id", sa.BigInteger),
+    sa.Column("kept", sa.Integer, nullable=False),
+    sa.Column("added", Json, nullable=False),
+    # The tools and the output schema, where there is no earlier call to take them from.
+    sa.Column("head", Json),
+    sa.Column("max_tokens", sa.Integer, nullable=False),
+    sa.Column("reserved_usd", sa.Numeric),
+    sa.Column("state", sa.Text, nullable=False, server_default="open"),
+    sa.Column("reply", Json),
+    sa.Column("fault", sa.Text),
+    sa.Column("cost_usd", sa.Numeric),
+    flag("estimated"),
+    *(
+        sa.Column(f"{kind}_tokens", sa.BigInteger, nullable=False, server_default="0")
+        for kind in ("input", "output", "cache_read", "cache_write")
+    ),
+    sa.Column("served_model", sa.Text),
+    sa.Column("latency_ms", sa.Double),
+    now_column("started_at"),
+    one_of("state", "open", "answered", "unusable", "rejected", "lost"),
+)

@@ -1,0 +1,67 @@
+"""Connections to Postgres."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import sqlalchemy as sa
+import tenacity
+
+from orchestrator.errors import BadInputError, UnavailableError
+from orchestrator.text import dump_json
+
+OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
+
+outlasting_outages = tenacity.retry(
+    retry=tenacity.retry_if_exception_type(OUTAGES),
+    wait=tenacity.wait_random_exponential(0.1, 2),
+    stop=tenacity.stop_after_delay(60),
+    reraise=True,
+)
+"""For a function that is safe to repeat, and too costly to give up on when Postgres restarts."""
+
+
+def connect(url: str, *, pool_size: int = 5, pre_ping: bool = True) -> sa.Engine:
+    try:
+        parsed = sa.make_url(url)
+    except (sa.exc.ArgumentError, ValueError):
+        parsed = None
+    if parsed is None or parsed.get_backend_name() not in ("postgres", "postgresql"):
+        raise BadInputError.at("must start with postgresql://", field="TRIALYARD_DATABASE_URL")
+    # Without these a server that vanishes, rather than refuses, holds a thread for hours.
+    patience = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
+    return sa.create_engine(
+        parsed.set(drivername="postgresql+psycopg"),
+        connect_args={name: value for name, value in patience.items() if name not in parsed.query},
+        pool_size=pool_size,
+        max_overflow=5,
+        pool_pre_ping=pre_ping,
+        json_serializer=dump_json,
+        hide_parameters=True,
+    )
+
+
+@contextmanager
+def statement(engine: sa.Engine) -> Iterator[sa.Connection]:
+    """A connection on which each statement commits by itself, so no lock outlives a round trip."""
+    with engine.connect() as db:
+        yield db.execution_options(isolation_level="AUTOCOMMIT")
+
+
+@contextmanager
+def snapshot(engine: sa.Engine) -> Iterator[sa.Connection]:
+    """A connection whose reads all see one moment."""
+    with engine.connect() as db:
+        yield db.execution_options(isolation_level="REPEATABLE READ")
+
+
+@contextmanager
+def naming_outages() -> Iterator[None]:
+    try:
+        yield
+    except OUTAGES as error:
+        raise UnavailableError(describe_outage(error)) from None
+
+
+def describe_outage(error: Exception) -> str:
+    cause = str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
+    return f"the database is unavailable: {cause}"

@@ -1,0 +1,171 @@
+"""From what a caller asks for to a plan: every name found, every default and price filled in."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+
+import sqlalchemy as sa
+
+from orchestrator.access.caller import Caller
+from orchestrator.errors import BadInputError, Problem, TooLargeError, choices
+from orchestrator.jobs.spec import DEFAULT_BUDGET_USD, DEFAULT_CAP_USD, MAX_TRIALS_PER_JOB, JobSpec
+from orchestrator.jobs.step_models import resolve_model
+from orchestrator.jobs.views import Plan, StepModel, TrialCaps
+from orchestrator.pipelines.steps import CUSTOMER, DEFAULT, Pipeline
+from orchestrator.pipelines.store import pipeline_for
+from orchestrator.providers.queries import offers
+from orchestrator.recordings.tables import recorded_trials
+from orchestrator.shapes import plain_usd
+from orchestrator.testsets.store import StoredTestSet
+from orchestrator.testsets.tables import cases
+from orchestrator.versions import store as versions
+
+
+@dataclass(frozen=True)
+class Planned:
+    plan: Plan
+    pipeline: Pipeline
+    test_set_id: int
+    pipeline_id: int | None
+    selection: sa.ColumnElement[bool]
+    """Which rows of `cases` the job runs."""
+    warnings: list[str]
+
+
+def make_plan(db: sa.Connection, caller: Caller, spec: JobSpec) -> Planned:
+    caller.require("runner")
+    test_set = versions.find_for_field(db, caller, "test_set", spec.test_set, "test_set")
+    version = (
+        versions.find_for_field(db, caller, "pipeline", spec.pipeline, "pipeline") if spec.pipeline else None
+    )
+    content = StoredTestSet.model_validate(test_set.content)
+    selection = cases.c.version_id == test_set.id
+    if spec.holdout != "include":
+        selection &= cases.c.holdout == (spec.holdout == "only")
+    found = db.execute(
+        sa.select(
+            sa.func.count().label("cases"),
+            sa.func.count(cases.c.broken).label("broken"),
+            sa.func.bool_or(cases.c.has_customer).label("has_customer"),
+        ).where(selection)
+    ).one()
+    _check_size(spec, found.cases)
+    pipeline = pipeline_for(version, content, has_customer=found.has_customer)
+    _check_fit(pipeline, content, has_customer=found.has_customer)
+    steps = [step.name for step in pipeline.steps] + [CUSTOMER] * found.has_customer
+    models = _models(db, caller, spec, steps)
+    caps = TrialCaps(
+        steps=spec.caps.steps, seconds=spec.caps.seconds, usd=_or(spec.caps.usd, DEFAULT_CAP_USD)
+    )
+    replay_notes, warnings = _replay_notes(db, caller, spec, models, selection)
+    if found.broken:
+        warnings.append(
+            f"{found.broken} of the cases are broken: their trials will be errors, and cost nothing."
+        )
+    plan = Plan(
+        test_set=test_set.ref,
+        pipeline=version.ref if version else None,
+        models=models,
+        cases=found.cases,
+        trials=spec.trials,
+        caps=caps,
+        budget_usd=_or(spec.budget_usd, DEFAULT_BUDGET_USD),
+        min_graded=spec.min_graded,
+        holdout=spec.holdout,
+        labels=spec.labels,
+        notes=replay_notes + _price_notes(spec, models),
+    )
+    return Planned(plan, pipeline, test_set.id, version.id if version else None, selection, warnings)
+
+
+def _or(given: Decimal | None, default: Decimal) -> Decimal:
+    return default if given is None else given
+
+
+def _check_size(spec: JobSpec, count: int) -> None:
+    if count == 0:
+        which = "no case is" if spec.holdout == "only" else "every case is"
+        raise BadInputError.at(f"{which} held out, so there is nothing to run", field="holdout")
+    if count * spec.trials > MAX_TRIALS_PER_JOB:
+        message = (
+            f"{count:,} cases at {spec.trials:,} each is more than a job's {MAX_TRIALS_PER_JOB:,} trials"
+        )
+        raise TooLargeError.at(message, field="trials")
+
+
+def _check_fit(pipeline: Pipeline, test_set: StoredTestSet, *, has_customer: bool) -> None:
+    if (has_customer or test_set.environment_hash) and not pipeline.has_agent:
+        has = "an environment" if test_set.environment_hash else "cases with a customer"
+        raise BadInputError.at(f"the test set has {has}, so it needs a step of kind agent", field="pipeline")
+
+
+def _models(db: sa.Connection, caller: Caller, spec: JobSpec, steps: list[str]) -> dict[str, StepModel]:
+    known = {*steps, DEFAULT, CUSTOMER}
+    problems = [
+        Problem(message=f"the pipeline has no such step; {choices(name, known)}", field=f"models.{name}")
+        for name in spec.models
+        if name not in known
+    ]
+    if DEFAULT not in spec.models:
+        problems += [
+            Problem(message=f"the step {step!r} has no model; name one, or a default", field="models")
+            for step in steps
+            if step not in spec.models
+        ]
+    if problems:
+        raise BadInputError(*problems)
+    published = offers(db)
+    resolved = {
+        name: resolve_model(db, caller, published, settings, f"models.{name}")
+        for name, settings in spec.models.items()
+    }
+    return {step: resolved[step if step in resolved else DEFAULT] for step in steps}
+
+
+def _price_notes(spec: JobSpec, models: dict[str, StepModel]) -> list[str]:
+    unpriced = ", ".join(sorted({model.settings.model for model in models.values() if model.price is None}))
+    if not unpriced:
+        return []
+    for field, limit in (("caps.usd", spec.caps.usd), ("budget_usd", spec.budget_usd)):
+        if limit is not None:
+            raise BadInputError.at(
+                f"cannot be enforced, because the price of {unpriced} is unknown; check the model's name, "
+                "have the operator give its price in trialyard.toml, or set no money limit",
+                field=field,
+            )
+    return [
+        f"The price of {unpriced} is unknown, so the default money limits "
+        f"(${plain_usd(DEFAULT_CAP_USD)} a trial, ${plain_usd(DEFAULT_BUDGET_USD)} a job) "
+        "could not apply to its calls."
+    ]
+
+
+def _replay_notes(
+    db: sa.Connection,
+    caller: Caller,
+    spec: JobSpec,
+    models: dict[str, StepModel],
+    selection: sa.ColumnElement[bool],
+) -> tuple[list[str], list[str]]:
+    notes, warnings = [], []
+    for reference in sorted({str(model.recording) for model in models.values() if model.recording}):
+        recording = versions.find(db, caller, "recording", reference)
+        rows = recorded_trials.c
+        query = sa.select(sa.func.count(), sa.func.coalesce(sa.func.max(rows["index"]) + 1, 0)).where(
+            rows.version_id == recording.id,
+            rows["index"] < spec.trials,
+            rows.case_id.in_(sa.select(cases.c.case_id).where(selection)),
+        )
+        covered, depth = db.execute(query).one()
+        if covered == 0:
+            raise BadInputError.at(f"the recording {reference} has none of these cases", field="models")
+        if depth < spec.trials:
+            message = f"the recording {reference} has {depth} per case, and trials never share a reply"
+            raise BadInputError.at(message, field="trials")
+        wanted = db.execute(sa.select(sa.func.count()).where(selection)).scalar_one() * spec.trials
+        if covered < wanted:
+            warnings.append(
+                f"{wanted - covered} trials are not in the recording {reference}, and will be errors."
+            )
+        note = recording.content.get("note", "")
+        notes.append(f"Replayed from the recording {reference}, with no model called. {note}".strip())
+    return notes, warnings

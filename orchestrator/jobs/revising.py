@@ -1,0 +1,91 @@
+"""Opening an ended job again, to retry its errors or to grade it again. Each makes a new revision."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from orchestrator.access.caller import Caller
+from orchestrator.calls.tables import budgets
+from orchestrator.errors import BadInputError, ConflictError
+from orchestrator.jobs.queries import count_trials, job_row
+from orchestrator.jobs.spec import RegradeSpec, RetrySpec
+from orchestrator.jobs.tables import jobs
+from orchestrator.jobs.views import Plan
+from orchestrator.reports.store import keep_report
+from orchestrator.shapes import plain_usd
+from orchestrator.testsets.tables import cases
+from orchestrator.trials.tables import trials
+from orchestrator.versions import store as versions
+from orchestrator.work import queue
+
+
+def retry(db: sa.Connection, caller: Caller, job_id: str, spec: RetrySpec) -> None:
+    """Run the errored trials again. Answered calls come from the journal, and are not paid twice."""
+    job = _ended(db, caller, job_id)
+    if spec.budget_usd is not None:
+        if any(model.price is None for model in Plan.model_validate(job.plan).models.values()):
+            raise BadInputError.at(
+                "cannot be enforced, because a model's price is unknown", field="budget_usd"
+            )
+        if spec.budget_usd < job.spent_usd:
+            message = f"is a total for the job, which has already spent ${plain_usd(job.spent_usd)}"
+            raise BadInputError.at(message, field="budget_usd")
+        db.execute(sa.update(budgets).where(budgets.c.job_id == job_id).values(limit_usd=spec.budget_usd))
+    statuses = ["error", "skipped"] if spec.skipped else ["error"]
+    if not queue.requeue_trials(db, job_id, trials.c.status.in_(statuses)):
+        waiting = job.counts.get("skipped")
+        hint = f"; {waiting} were skipped, and run only if that is asked for" if waiting else ""
+        raise ConflictError(f"job {job_id} has no errored trial to retry{hint}")
+    _reopen(db, job, job.graded_against_id)
+
+
+def regrade(db: sa.Connection, caller: Caller, job_id: str, spec: RegradeSpec) -> None:
+    """Grade the stored records against a version of the test set, with no call to the pipeline's models."""
+    job = _ended(db, caller, job_id)
+    version = versions.find_for_field(db, caller, "test_set", spec.test_set or job.test_set_name, "test_set")
+    _require_same_inputs(db, caller, job, version)
+    if not queue.requeue_trials(db, job_id, trials.c.record.is_not(None)):
+        raise ConflictError(f"no trial of job {job_id} has a record to grade")
+    _reopen(db, job, version.id)
+
+
+def _ended(db: sa.Connection, caller: Caller, job_id: str) -> Any:
+    caller.require("runner")
+    job = job_row(db, caller, job_id, lock=True)
+    if job.finished_at is None:
+        raise ConflictError(f"job {job_id} is still {job.status}; wait for it or cancel it first")
+    keep_report(db, job)
+    return job
+
+
+def _require_same_inputs(db: sa.Connection, caller: Caller, job: Any, version: versions.Stored) -> None:
+    old, new = cases.alias(), cases.alias()
+    changed = db.execute(
+        sa.select(old.c.case_id, old.c.holdout, new.c.case_id.label("found"))
+        .join_from(trials, old, (old.c.version_id == job.test_set_id) & (old.c.case_id == trials.c.case_id))
+        .outerjoin(new, (new.c.version_id == version.id) & (new.c.case_id == old.c.case_id))
+        .where(trials.c.job_id == job.id, trials.c["index"] == 0)
+        .where(new.c.input_hash.is_distinct_from(old.c.input_hash) | (new.c.holdout != old.c.holdout))
+        .limit(1)
+    ).first()
+    if changed:
+        case = (
+            "a held-out case" if changed.holdout and not caller.sees_held_out else f"case {changed.case_id!r}"
+        )
+        how = "has another input, customer, environment or holdout" if changed.found else "is missing"
+        message = f"in {version.ref}, {case} {how}, so the stored trials say nothing of it; run a new job"
+        raise BadInputError.at(message, field="test_set")
+
+
+def _reopen(db: sa.Connection, job: Any, graded_against_id: int) -> None:
+    values = {
+        "status": "queued",
+        "revision": job.revision + 1,
+        "graded_against_id": graded_against_id,
+        "counts": None,
+        "finished_at": None,
+    }
+    # A job that still has skipped trials ends as it did before, for the same reason.
+    if "skipped" not in count_trials(db, job.id):
+        values |= {"stop_kind": None, "stop_cause": None}
+    db.execute(sa.update(jobs).where(jobs.c.id == job.id).values(values))

@@ -1,0 +1,38 @@
+"""The parts of a job that a worker needs for each of its trials. None of them ever changes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from orchestrator.access.caller import Caller
+from orchestrator.jobs.tables import jobs
+from orchestrator.jobs.views import Plan
+from orchestrator.pipelines.steps import CUSTOMER, Pipeline
+from orchestrator.pipelines.store import pipeline_for
+from orchestrator.testsets.store import StoredTestSet
+from orchestrator.versions import store as versions
+
+
+@dataclass(frozen=True)
+class JobSetup:
+    plan: Plan
+    pipeline: Pipeline
+    recording_ids: Mapping[str, int]
+    """By step."""
+
+
+def load_setup(db: sa.Connection, job_id: str) -> JobSetup:
+    job = db.execute(sa.select(jobs).where(jobs.c.id == job_id)).one()
+    plan = Plan.model_validate(job.plan)
+    test_set = StoredTestSet.model_validate(versions.load(db, job.test_set_id).content)
+    version = None if job.pipeline_id is None else versions.load(db, job.pipeline_id)
+    owner = Caller(job.project, "viewer", job.created_by)
+    recording_ids = {
+        step: versions.find(db, owner, "recording", str(model.recording)).id
+        for step, model in plan.models.items()
+        if model.recording
+    }
+    return JobSetup(
+        plan, pipeline_for(version, test_set, has_customer=CUSTOMER in plan.models), recording_ids
+    )

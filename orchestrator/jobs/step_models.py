@@ -1,0 +1,45 @@
+"""Finding and pricing the model that a job names for a step."""
+
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+
+import sqlalchemy as sa
+
+from orchestrator.access.caller import Caller
+from orchestrator.errors import BadInputError, Problem, choices
+from orchestrator.jobs.spec import REFERENCE_PATTERN, ModelSettings
+from orchestrator.jobs.views import StepModel
+from orchestrator.providers.catalogue import REPLAY, Offer
+from orchestrator.providers.kinds import unsupported_settings
+from orchestrator.providers.price_list import find_price
+from orchestrator.providers.prices import Price, Rates
+from orchestrator.versions import store as versions
+
+_FREE = Price(rates=Rates(**dict.fromkeys(Rates.model_fields, Decimal(0))), source=REPLAY)
+_USUAL_KEYS = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
+
+
+def resolve_model(
+    db: sa.Connection, caller: Caller, offers: Mapping[str, Offer], settings: ModelSettings, field: str
+) -> StepModel:
+    if settings.provider == REPLAY:
+        if not re.fullmatch(REFERENCE_PATTERN, settings.name):
+            raise BadInputError.at("a recording is named replay/name or replay/name@version", field=field)
+        recording = versions.find_for_field(db, caller, "recording", settings.name, field)
+        return StepModel(settings=settings, price=_FREE, recording=recording.ref)
+    offer = offers.get(settings.provider)
+    if offer is None:
+        key = _USUAL_KEYS.get(settings.provider)
+        hint = f"set {key} where the workers run" if key else choices(settings.provider, [*offers, REPLAY])
+        raise BadInputError.at(f"no worker has the provider {settings.provider!r}; {hint}", field=field)
+    if offer.models is not None and settings.name not in offer.models:
+        message = f"{offer.name} has no model {settings.name!r}; {choices(settings.name, offer.models)}"
+        raise BadInputError.at(message, field=field)
+    if unsupported := unsupported_settings(offer.kind, settings):
+        message = f"is not a setting for a provider of kind {offer.kind}"
+        raise BadInputError(*(Problem(message=message, field=f"{field}.{name}") for name in unsupported))
+    price = find_price(
+        settings.name, kind=offer.kind, list_provider=offer.list_provider, overrides=offer.prices
+    )
+    return StepModel(settings=settings, price=price)

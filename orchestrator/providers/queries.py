@@ -1,0 +1,33 @@
+"""The providers that a job may name."""
+
+import sqlalchemy as sa
+
+from orchestrator.access.caller import Caller
+from orchestrator.errors import UnavailableError
+from orchestrator.jobs.views import ProviderView
+from orchestrator.providers.catalogue import Offer
+from orchestrator.work import processes
+
+
+def offers(db: sa.Connection) -> dict[str, Offer]:
+    """By name. Where workers disagree, the newest one's settings count."""
+    by_worker, _ = processes.offers_by_worker(db)
+    if not by_worker:
+        raise UnavailableError("no worker has started yet, so no provider is known; run `trialyard worker`")
+    return {offer.name: offer for published in by_worker for offer in published}
+
+
+def list_providers(db: sa.Connection, caller: Caller) -> list[ProviderView]:
+    caller.require("viewer")
+    by_worker, alive = processes.offers_by_worker(db)
+    published = [offer for worker in by_worker for offer in worker]
+    return [
+        ProviderView(
+            name=name,
+            kind=offer.kind,
+            models=offer.models,
+            priced_models=sorted(offer.prices),
+            workers=sum(other.name == name for other in published) if alive else 0,
+        )
+        for name, offer in sorted({offer.name: offer for offer in published}.items())
+    ]

@@ -1,0 +1,88 @@
+"""A job that has ended, as a recording."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import sqlalchemy as sa
+
+from orchestrator.access.caller import Caller
+from orchestrator.calls.messages import Reply
+from orchestrator.calls.tables import calls
+from orchestrator.errors import ConflictError
+from orchestrator.jobs.queries import job_row
+from orchestrator.jobs.views import Plan
+from orchestrator.recordings.lines import Header, RecordedCall, RecordedTrial
+from orchestrator.shapes import Input
+from orchestrator.text import dump_json
+from orchestrator.trials.queries import visible_to
+from orchestrator.trials.record import Record
+from orchestrator.trials.tables import trials
+from orchestrator.versions import store as versions
+
+_TRIALS_AT_ONCE = 100
+
+
+def export(engine: sa.Engine, caller: Caller, job_id: str) -> Iterator[str]:
+    """The lines of the recording. A refusal is raised here, before the first of them is asked for."""
+    with engine.connect() as db:
+        job = job_row(db, caller, job_id)
+        if job.finished_at is None:
+            raise ConflictError(f"job {job_id} is still {job.status}; export it once it has ended")
+        note = _provenance(db, caller, job_id, Plan.model_validate(job.plan))
+    return _lines(engine, caller, job_id, Header(recording=1, note=note))
+
+
+def _provenance(db: sa.Connection, caller: Caller, job_id: str, plan: Plan) -> str:
+    """Where the replies came from. A replayed job passes on its recording's note, such as "samples"."""
+    sources = {
+        versions.find(db, caller, "recording", str(model.recording)).content.get("note", "")
+        if model.recording
+        else f"Replies of {model.settings.model} in job {job_id}."
+        for model in plan.models.values()
+    }
+    return " ".join(sorted(sources)).strip()[:1000]
+
+
+def _lines(engine: sa.Engine, caller: Caller, job_id: str, header: Header) -> Iterator[str]:
+    yield _line(header)
+    recorded = sa.select(trials).where(
+        trials.c.job_id == job_id, trials.c.record.is_not(None), visible_to(caller)
+    )
+    last = 0
+    while True:
+        with engine.connect() as db:
+            rows = db.execute(
+                recorded.where(trials.c.id > last).order_by(trials.c.id).limit(_TRIALS_AT_ONCE)
+            ).all()
+            columns = (calls.c.id, calls.c.step, calls.c.reply, calls.c.latency_ms, calls.c.request_hash)
+            query = sa.select(*columns).where(calls.c.trial_id.in_([row.id for row in rows]))
+            journal = {call.id: call for call in db.execute(query)}
+        if not rows:
+            return
+        for row in rows:
+            record = Record.model_validate(row.record)
+            used = tuple(_recorded(journal[call_id]) for call_id in record.calls)
+            yield _line(
+                RecordedTrial(
+                    case=row.case_id, trial=row._mapping["index"], calls=used, failure=record.failure
+                )
+            )
+        last = rows[-1].id
+
+
+def _recorded(call: Any) -> RecordedCall:
+    reply = Reply.model_validate(call.reply)
+    return RecordedCall(
+        step=call.step,
+        content=reply.message.content,
+        tool_calls=reply.message.tool_calls,
+        stop=reply.stop,
+        usage=reply.usage,
+        served_model=reply.served_model,
+        latency_ms=call.latency_ms,
+        request=call.request_hash,
+    )
+
+
+def _line(model: Input) -> str:
+    return dump_json(model.model_dump(mode="json", exclude_defaults=True)) + "\n"

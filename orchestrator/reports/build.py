@@ -1,0 +1,105 @@
+"""A job's report, from its rows."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any
+
+import sqlalchemy as sa
+
+from orchestrator.calls.tables import calls
+from orchestrator.jobs.queries import job_view
+from orchestrator.reports.facts import CaseFacts, StepFacts, TrialFacts
+from orchestrator.reports.summary import breakdown
+from orchestrator.reports.views import Breakdown, Report
+from orchestrator.shapes import plain_usd
+from orchestrator.testsets.tables import cases
+from orchestrator.trials.queries import SETTLED, TOTAL_COST
+from orchestrator.trials.tables import trials
+from orchestrator.versions.views import BrokenCase
+
+_BROKEN_CASES_LISTED = 100
+
+
+def build_report(db: sa.Connection, row: Any) -> Report:
+    job = job_view(db, row)
+    case_rows = _case_rows(db, job.id, row.graded_against_id)
+    facts = {
+        case.case_id: CaseFacts(case.tags, case.origin, case.passed_by_doing_nothing) for case in case_rows
+    }
+    _add_trials(db, job.id, facts)
+    _add_steps(db, job.id, facts)
+    by_tag = defaultdict(list)
+    for case in facts.values():
+        for tag in set(case.tags):
+            by_tag[tag].append(case)
+    whole = breakdown(list(facts.values()), job.plan.trials)
+    enough = whole.trials.graded >= Decimal(str(job.plan.min_graded)) * whole.trials.total
+    broken = [BrokenCase(case_id=case.case_id, cause=case.broken) for case in case_rows if case.broken]
+    return Report(
+        **dict(whole),
+        job_id=job.id,
+        revision=job.revision,
+        status=job.status,
+        complete=job.status == "finished" and enough,
+        stop=job.stop,
+        plan=job.plan,
+        graded_against=job.graded_against,
+        tags={tag: breakdown(tagged, job.plan.trials) for tag, tagged in sorted(by_tag.items())},
+        broken_cases=broken[:_BROKEN_CASES_LISTED],
+        notes=job.plan.notes + _notes(whole),
+    )
+
+
+def _notes(whole: Breakdown) -> list[str]:
+    if not whole.estimated_usd:
+        return []
+    return [
+        f"${plain_usd(whole.estimated_usd)} of the cost is an upper estimate: calls that were cut off, "
+        "or answered without a token count, are charged their reservation."
+    ]
+
+
+def _case_rows(db: sa.Connection, job_id: str, version_id: int) -> Sequence[Any]:
+    columns = (cases.c.case_id, cases.c.tags, cases.c.origin, cases.c.passed_by_doing_nothing, cases.c.broken)
+    ran = sa.select(trials.c.case_id).where(trials.c.job_id == job_id, trials.c["index"] == 0)
+    query = sa.select(*columns).where(cases.c.version_id == version_id, cases.c.case_id.in_(ran))
+    return db.execute(query.order_by(cases.c.position)).all()
+
+
+def _add_trials(db: sa.Connection, job_id: str, facts: dict[str, CaseFacts]) -> None:
+    columns = (trials.c[name] for name in TrialFacts.__dataclass_fields__)
+    for case_id, *values in db.execute(
+        sa.select(trials.c.case_id, *columns).where(trials.c.job_id == job_id)
+    ):
+        facts[case_id].trials.append(TrialFacts(*values))
+
+
+def _add_steps(db: sa.Connection, job_id: str, facts: dict[str, CaseFacts]) -> None:
+    answered = calls.c.state.in_(["answered", "unusable"])
+    served = calls.c.served_model
+    query = (
+        sa.select(
+            trials.c.case_id,
+            calls.c.step,
+            calls.c.model,
+            sa.func.count().filter(answered),
+            sa.func.count().filter(~answered),
+            *(
+                sa.cast(sa.func.sum(calls.c[f"{kind}_tokens"]), sa.BigInteger)
+                for kind in ("input", "output", "cache_read", "cache_write")
+            ),
+            TOTAL_COST,
+            sa.func.coalesce(sa.func.sum(calls.c.cost_usd).filter(calls.c.estimated), 0),
+            sa.func.coalesce(sa.func.array_agg(calls.c.latency_ms).filter(answered), sa.text("'{}'")),
+            sa.func.coalesce(
+                sa.func.array_agg(served.distinct()).filter(served.is_not(None)), sa.text("'{}'")
+            ),
+        )
+        .join_from(trials, calls)
+        .where(trials.c.job_id == job_id, SETTLED)
+        .group_by(trials.c.case_id, calls.c.step, calls.c.model)
+    )
+    rows: Iterable[Any] = db.execute(query)
+    for case_id, *values in rows:
+        facts[case_id].steps.append(StepFacts(*values))

@@ -1,0 +1,150 @@
+"""Pushing a test set, and reading its cases back."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import JsonValue
+
+from orchestrator.access.caller import Caller
+from orchestrator.calls.messages import Tool
+from orchestrator.database.bulk import copy_rows
+from orchestrator.database.pages import Window, read_page
+from orchestrator.documents import read_json
+from orchestrator.errors import BadInputError
+from orchestrator.grading import graders
+from orchestrator.shapes import Page, Value
+from orchestrator.testsets import checks
+from orchestrator.testsets.cases import Case, Manifest
+from orchestrator.testsets.environment import EndState
+from orchestrator.testsets.reading import (
+    TestSetContent,
+    check_against_environment,
+    grading_hash,
+    input_hash,
+    read_test_set,
+)
+from orchestrator.testsets.tables import cases
+from orchestrator.text import dump_json, storable
+from orchestrator.versions import store as versions
+from orchestrator.versions.store import Draft, Pushed
+
+ENVIRONMENT_FOLDER = "environment/"
+_STATE_FILE = ENVIRONMENT_FOLDER + "state.json"
+_BROKEN_CASES_LISTED = 100
+
+
+class StoredTestSet(Value):
+    """The content of a test-set version, apart from its cases and files."""
+
+    manifest: Manifest = Manifest()
+    environment_hash: str | None = None
+    tools: tuple[Tool, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Findings:
+    """What the environment shows about one case."""
+
+    end_state: EndState | None = None
+    broken: str | None = None
+    passed_by_doing_nothing: bool | None = None
+
+
+def push(engine: sa.Engine, caller: Caller, name: str, files: Mapping[str, bytes]) -> Pushed:
+    caller.require("runner")
+    content = read_test_set(files)
+    with engine.connect() as db:
+        if known := versions.with_hash(db, caller, "test_set", name, content.hash):
+            return known
+    tools, findings = _examine(engine, content)
+    stored = StoredTestSet(manifest=content.manifest, environment_hash=content.environment_hash, tools=tools)
+    draft = Draft("test_set", name, content.hash, stored, _summary(content, tools, findings), content.files)
+    return versions.add(
+        engine,
+        caller,
+        draft,
+        lambda db, version_id: copy_rows(db, cases, _rows(version_id, content, findings)),
+    )
+
+
+def starting_state(files: Mapping[str, bytes]) -> dict[str, JsonValue]:
+    state = read_json(_STATE_FILE, files[_STATE_FILE]) if _STATE_FILE in files else {}
+    assert isinstance(state, dict), "reading the test set refuses any other state"
+    return state
+
+
+def load_case(db: sa.Connection, version_id: int, case_id: str) -> tuple[Case, EndState | None]:
+    row = db.execute(_CASE, {"version": version_id, "case": case_id}).one()
+    return Case.model_validate(row.body), row.end_state and EndState.model_validate(row.end_state)
+
+
+_CASE = sa.select(cases.c.body, cases.c.end_state).where(
+    cases.c.version_id == sa.bindparam("version"), cases.c.case_id == sa.bindparam("case")
+)
+
+
+def list_cases(db: sa.Connection, caller: Caller, reference: str, window: Window) -> Page[Case]:
+    version = versions.find(db, caller, "test_set", reference)
+    query = sa.select(cases.c.body).where(cases.c.version_id == version.id)
+    if not caller.sees_held_out:
+        query = query.where(~cases.c.holdout)
+    return read_page(db, query, cases.c.position, window, lambda row: Case.model_validate(row.body))
+
+
+def _examine(engine: sa.Engine, content: TestSetContent) -> tuple[tuple[Tool, ...], list[_Findings]]:
+    if content.environment_hash is None:
+        return (), [_Findings()] * len(content.cases)
+    files = {path: raw for path, raw in content.files.items() if path.startswith(ENVIRONMENT_FOLDER)}
+    action_lists = [case.expected.actions for case in content.cases if case.expected.actions]
+    check = checks.run(engine, checks.Check(content.environment_hash, files, action_lists))
+    if check.problems:
+        raise BadInputError(*check.problems)
+    check_against_environment(content, check.tools)
+    start, end_states = starting_state(files), iter(check.end_states)
+    findings = []
+    for case in content.cases:
+        end_state = next(end_states) if case.expected.actions else EndState()
+        context = graders.Context(content.manifest, start, end_state)
+        broken = graders.broken(case.expected, context)
+        idle = not broken and graders.passes_by_doing_nothing(case.expected, context)
+        findings.append(_Findings(end_state, broken and storable(broken), idle))
+    return check.tools, findings
+
+
+def _summary(content: TestSetContent, tools: tuple[Tool, ...], findings: list[_Findings]) -> dict[str, Any]:
+    broken = [
+        {"case_id": case.id, "cause": found.broken}
+        for case, found in zip(content.cases, findings, strict=True)
+        if found.broken and not case.holdout
+    ]
+    idle = sum(bool(found.passed_by_doing_nothing) for found in findings)
+    return {
+        "cases": len(content.cases),
+        "held_out": sum(case.holdout for case in content.cases),
+        "passed_by_doing_nothing": idle if content.has_environment else None,
+        "broken_cases": broken[:_BROKEN_CASES_LISTED],
+        "tools": [tool.name for tool in tools],
+    }
+
+
+def _rows(
+    version_id: int, content: TestSetContent, findings: list[_Findings]
+) -> Iterator[tuple[object, ...]]:
+    for position, (case, found) in enumerate(zip(content.cases, findings, strict=True)):
+        yield (
+            version_id,
+            case.id,
+            position,
+            dump_json(case.model_dump(mode="json", exclude_defaults=True)),
+            input_hash(content, case),
+            grading_hash(content, case),
+            list(case.tags),
+            case.origin,
+            case.holdout,
+            case.customer is not None,
+            found.end_state and found.end_state.model_dump_json(),
+            found.broken,
+            found.passed_by_doing_nothing,
+        )

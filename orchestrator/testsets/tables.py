@@ -1,0 +1,37 @@
+import sqlalchemy as sa
+
+from orchestrator.database.columns import Json, flag, metadata, now_column, serial_id
+from orchestrator.versions.tables import versions
+
+cases = sa.Table(
+    "cases",
+    metadata,
+    sa.Column("version_id", sa.ForeignKey(versions.c.id), primary_key=True),
+    sa.Column("case_id", sa.Text, primary_key=True),
+    sa.Column("position", sa.Integer, nullable=False),
+    sa.Column("body", Json, nullable=False),
+    sa.Column("input_hash", sa.Text, nullable=False),
+    sa.Column("grading_hash", sa.Text, nullable=False),
+    sa.Column("tags", sa.ARRAY(sa.Text), nullable=False),
+    sa.Column("origin", sa.Text, nullable=False),
+    flag("holdout"),
+    flag("has_customer"),
+    sa.Column("end_state", Json),
+    sa.Column("broken", sa.Text),
+    sa.Column("passed_by_doing_nothing", sa.Boolean),
+    sa.UniqueConstraint("version_id", "position"),
+)
+
+# An environment on its way to a sandbox and back. The row goes when the upload is accepted or refused.
+checks = sa.Table(
+    "checks",
+    metadata,
+    serial_id(),
+    sa.Column("environment_hash", sa.Text, nullable=False),
+    sa.Column("paths", sa.ARRAY(sa.Text), nullable=False),
+    sa.Column("contents", sa.ARRAY(sa.LargeBinary), nullable=False),
+    sa.Column("action_lists", Json, nullable=False),
+    sa.Column("result", Json),
+    sa.Column("fault", sa.Text),
+    now_column(),
+)

@@ -1,0 +1,77 @@
+"""Which workers and schedulers are alive."""
+
+import secrets
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Literal
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import insert
+
+from orchestrator.providers.catalogue import Offer
+from orchestrator.work.tables import processes, units
+
+_ALIVE = processes.c.alive_until > sa.func.now()
+
+
+@dataclass(frozen=True)
+class Process:
+    role: Literal["worker", "scheduler"]
+    slots: int = 0
+    offers: Sequence[Offer] = ()
+    id: str = field(default_factory=lambda: f"{socket.gethostname()}-{secrets.token_hex(4)}")
+
+
+@dataclass(frozen=True)
+class Vacancy:
+    worker_id: str
+    free_slots: int
+    providers: list[str]
+
+
+def announce(db: sa.Connection, process: Process, seconds: float) -> None:
+    """Say that the process will be alive for this long. Zero says that it has left."""
+    until = {"alive_until": sa.func.now() + timedelta(seconds=seconds)}
+    if not db.execute(sa.update(processes).where(processes.c.id == process.id).values(until)).rowcount:
+        offers = [offer.model_dump(mode="json") for offer in process.offers]
+        row = {"id": process.id, "role": process.role, "slots": process.slots, "providers": offers}
+        db.execute(insert(processes).values(row | until).on_conflict_do_nothing())
+
+
+def count_alive(db: sa.Connection) -> dict[str, int]:
+    query = sa.select(processes.c.role, sa.func.count().label("n")).where(_ALIVE).group_by(processes.c.role)
+    return {"worker": 0, "scheduler": 0} | {row.role: row.n for row in db.execute(query)}
+
+
+def vacancies(db: sa.Connection) -> list[Vacancy]:
+    busy = (
+        sa.select(units.c.worker_id, sa.func.count().label("n"))
+        .where(units.c.worker_id.is_not(None))
+        .group_by(units.c.worker_id)
+        .subquery()
+    )
+    free = processes.c.slots - sa.func.coalesce(busy.c.n, 0)
+    query = (
+        sa.select(processes.c.id, free.label("free"), processes.c.providers)
+        .outerjoin(busy, busy.c.worker_id == processes.c.id)
+        .where(_ALIVE, free > 0)
+    )
+    return [Vacancy(r.id, r.free, [offer["name"] for offer in r.providers]) for r in db.execute(query)]
+
+
+def offers_by_worker(db: sa.Connection) -> tuple[list[list[Offer]], bool]:
+    """What the live workers offer, oldest first, and True; with none alive, the last to go, and False.
+
+    The second keeps a job from being refused while the workers restart.
+    """
+    workers = sa.select(processes.c.providers).where(processes.c.role == "worker")
+    live = db.scalars(workers.where(_ALIVE).order_by(processes.c.started_at)).all()
+    found = live or db.scalars(workers.order_by(processes.c.alive_until.desc()).limit(1)).all()
+    return [[Offer.model_validate(offer) for offer in offers] for offers in found], bool(live)
+
+
+def forget_departed(db: sa.Connection) -> list[str]:
+    long_gone = processes.c.alive_until < sa.func.now() - timedelta(hours=1)
+    return list(db.scalars(sa.delete(processes).where(long_gone).returning(processes.c.id)))

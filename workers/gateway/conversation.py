@@ -1,0 +1,115 @@
+"""What one step has sent so far, so that a request is hashed, stored and bounded by what is new in it."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from orchestrator.calls.messages import Message, Reply, Request, Usage
+from orchestrator.text import digest, dump_json
+
+# No tokenizer makes more than a token of a byte. These cover what a provider adds around the bytes:
+# a chat template with its default system prompt, role markers, and the preambles for tools and schemas.
+_REQUEST_FRAMING = 128
+_MESSAGE_FRAMING = 16
+_TOOLS_FRAMING = 1000
+
+
+@dataclass(frozen=True)
+class Prepared:
+    request: Request
+    hashes: list[str]
+    """Of the tools and schema, and then of each longer prefix of the messages."""
+    occurrence: int
+    base_id: int | None
+    kept: int
+    input_bound: int
+    """The most tokens that the provider can count in this request."""
+
+    @property
+    def hash(self) -> str:
+        return self.hashes[-1]
+
+    @property
+    def added(self) -> str:
+        new = self.request.messages[self.kept :]
+        return "[" + ",".join(message.model_dump_json(exclude_defaults=True) for message in new) + "]"
+
+    @property
+    def head(self) -> str | None:
+        if self.base_id is not None:
+            return None
+        return self.request.model_dump_json(exclude={"messages"}, exclude_defaults=True)
+
+    def after(self, failed_call_id: int) -> "Prepared":
+        """The same request for another try, which stores none of its messages again."""
+        return replace(self, base_id=failed_call_id, kept=len(self.request.messages))
+
+
+class Conversation:
+    def __init__(self) -> None:
+        self._last: tuple[Prepared, int, Reply] | None = None
+        self._answered: Counter[str] = Counter()
+
+    @property
+    def length(self) -> int:
+        """How many calls have been answered."""
+        return self._answered.total()
+
+    def prepare(self, request: Request) -> Prepared:
+        base_id, kept, hashes, bound = None, 0, [], None
+        if self._last and _same_head(request, self._last[0].request):
+            last, base_id, reply = self._last
+            kept = _shared((*last.request.messages, reply.message), request.messages)
+            hashes = last.hashes[: kept + 1]
+            if reply.usage and kept >= len(last.request.messages):
+                bound = _continued_bound(request, len(last.request.messages), kept, reply.usage)
+        hashes = hashes or [digest(_head(request), ordered=True)]
+        for message in request.messages[len(hashes) - 1 :]:
+            hashes.append(_chain(hashes[-1], message))
+        bound = _fresh_bound(request) if bound is None else bound
+        return Prepared(request, hashes, self._answered[hashes[-1]], base_id, kept, bound)
+
+    def answered(self, prepared: Prepared, call_id: int, reply: Reply) -> None:
+        self._last = (prepared, call_id, reply)
+        self._answered[prepared.hash] += 1
+
+
+def _same_head(one: Request, other: Request) -> bool:
+    return one.tools == other.tools and one.output_schema == other.output_schema
+
+
+def _shared(earlier: tuple[Message, ...], later: tuple[Message, ...]) -> int:
+    pairs = enumerate(zip(earlier, later, strict=False))
+    return next(
+        (at for at, (old, new) in pairs if old is not new and old != new), min(len(earlier), len(later))
+    )
+
+
+def _head(request: Request) -> object:
+    return [[[tool.name, tool.description, tool.parameters] for tool in request.tools], request.output_schema]
+
+
+def _chain(previous: str, message: Message) -> str:
+    """Recordings hold these hashes, so what goes into one is spelled out here and must not change."""
+    tool_calls = [[call.id, call.name, call.arguments] for call in message.tool_calls]
+    return digest([previous, message.role, message.content, tool_calls, message.tool_call_id])
+
+
+def _fresh_bound(request: Request) -> int:
+    bound = _REQUEST_FRAMING + sum(map(_message_bound, request.messages))
+    if request.tools or request.output_schema:
+        bound += _TOOLS_FRAMING + len(dump_json(_head(request)).encode())
+    return bound
+
+
+def _continued_bound(request: Request, counted: int, kept: int, usage: Usage) -> int:
+    """The provider has reported the tokens of the first `counted` messages."""
+    new = [_message_bound(message) for message in request.messages[counted:]]
+    if kept > counted:
+        # A reply that goes back can bring all of its reasoning with it, of which we see only a summary.
+        new[0] = max(new[0], usage.output + _MESSAGE_FRAMING)
+    return usage.prompt + _MESSAGE_FRAMING + sum(new)
+
+
+def _message_bound(message: Message) -> int:
+    size = len(message.model_dump_json(exclude_defaults=True).encode())
+    return size + _MESSAGE_FRAMING * (1 + len(message.tool_calls))

@@ -1,0 +1,33 @@
+"""The ways in which a trial can end before its pipeline does.
+
+EarlyEndError
+    FailedError       the pipeline's own doing: it hit a cap, refused, or overflowed its context
+    FaultError        not the pipeline's doing, so it says nothing about it
+    JobStopError      no other trial of the job would fare better
+"""
+
+from orchestrator.jobs.ending import StopKind
+from orchestrator.trials.record import Failure
+
+
+class EarlyEndError(Exception):
+    pass
+
+
+class FailedError(EarlyEndError):
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.cause)
+        self.failure = failure
+
+
+class FaultError(EarlyEndError):
+    def __init__(self, category: str, cause: str, *, retry: bool) -> None:
+        super().__init__(cause)
+        self.category = category
+        self.retry = retry
+
+
+class JobStopError(EarlyEndError):
+    def __init__(self, kind: StopKind, cause: str) -> None:
+        super().__init__(cause)
+        self.kind: StopKind = kind

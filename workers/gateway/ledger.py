@@ -1,0 +1,102 @@
+"""One attempt's dealings with the journal and the job's budget."""
+
+import random
+from decimal import Decimal
+
+import sqlalchemy as sa
+
+from orchestrator.calls import budgets, journal
+from orchestrator.calls.journal import Entry, Outcome
+from orchestrator.database.engine import outlasting_outages, statement
+from orchestrator.jobs import ending
+from orchestrator.jobs.views import StepModel
+from orchestrator.shapes import plain_usd
+from orchestrator.work.queue import TrialClaim
+from workers.gateway.conversation import Prepared
+from workers.gateway.endings import JobStopError
+from workers.gateway.purse import Purse, Quote
+from workers.interrupt import Interrupt
+
+
+class Ledger:
+    def __init__(
+        self, engine: sa.Engine, claim: TrialClaim, purse: Purse, interrupt: Interrupt, most_calls: int
+    ):
+        self.purse = purse
+        self._engine = engine
+        self._claim = claim
+        self._interrupt = interrupt
+        self._most_calls = most_calls
+        self._admitted = most_calls == 1
+
+    def wait_for_admission(self, quote: Quote) -> None:
+        """Before the first call that costs anything: trials that have started come first."""
+        if self._admitted or not quote.worst_case:
+            return
+        at_most = min(self.purse.cap, quote.worst_case * self._most_calls)
+        while not self._admitted:
+            with self._engine.begin() as db:
+                self._admitted = budgets.admit(
+                    db, self._claim.lease, self._claim.job_id, first_call=quote.worst_case, at_most=at_most
+                )
+            if not self._admitted:
+                self._pause(0.25)
+
+    def reserve(self, step: str, model: StepModel, prepared: Prepared, quote: Quote) -> int | None:
+        """The id of the call, now committed; or None if the budget has no room for it at this moment."""
+        entry = Entry(
+            step=step,
+            model=model.settings.model,
+            request_hash=prepared.hash,
+            occurrence=prepared.occurrence,
+            base_id=prepared.base_id,
+            kept=prepared.kept,
+            added=prepared.added,
+            head=prepared.head,
+            max_tokens=quote.max_tokens,
+            reserved=quote.worst_case,
+        )
+        with statement(self._engine) as db:
+            return journal.reserve(db, self._claim.lease, entry)
+
+    def wait_for_room(self, quote: Quote) -> None:
+        """Wait while only other calls' reservations are in the way."""
+        wanted = quote.worst_case or Decimal(0)
+        while True:
+            with statement(self._engine) as db:
+                balance = budgets.balance(db, self._claim.job_id)
+            if balance.spent + wanted > balance.limit:
+                raise JobStopError(
+                    "budget",
+                    f"the budget of ${plain_usd(balance.limit)} has no room for another call: "
+                    f"${plain_usd(balance.spent)} is spent, and the next could cost ${plain_usd(wanted)}",
+                )
+            if balance.spent + balance.reserved + wanted <= balance.limit:
+                return
+            self._pause(0.05)
+
+    def settle(self, call_id: int, quote: Quote, outcome: Outcome) -> None:
+        self.purse.spent += outcome.cost or 0
+        if outcome.cost is not None and quote.worst_case is not None and outcome.cost > quote.worst_case:
+            self._stop_for_overrun(outcome.cost, quote.worst_case)
+        self._write(call_id, outcome)
+
+    @outlasting_outages
+    def _write(self, call_id: int, outcome: Outcome) -> None:
+        with statement(self._engine) as db:
+            settled = journal.settle(db, self._claim.job_id, call_id, outcome)
+        if not settled and not outcome.estimated:
+            with self._engine.begin() as db:
+                journal.correct(db, self._claim.job_id, call_id, outcome)
+
+    @outlasting_outages
+    def _stop_for_overrun(self, cost: Decimal, reserved: Decimal) -> None:
+        cause = (
+            f"a call cost ${plain_usd(cost)} where at most ${plain_usd(reserved)} was possible, "
+            "so no cap can be trusted; check that the provider obeys the output limit and adds no prompt"
+        )
+        with self._engine.begin() as db:
+            ending.stop(db, self._claim.job_id, self._claim.revision, "overrun", cause)
+
+    def _pause(self, seconds: float) -> None:
+        self._interrupt.sleep(seconds * random.uniform(0.5, 1.5))

@@ -1,0 +1,109 @@
+"""The scheduler: frees expired leases, closes jobs that have ended, and wakes workers that have room.
+
+It keeps nothing of its own, so any number may run.
+"""
+
+import signal
+import threading
+import time
+from contextlib import closing, suppress
+from typing import cast
+
+import psycopg
+import sqlalchemy as sa
+import structlog
+
+from orchestrator import logs
+from orchestrator.database.engine import OUTAGES, connect, describe_outage, statement
+from orchestrator.database.migrate import require_current
+from orchestrator.jobs import ending
+from orchestrator.testsets import checks
+from orchestrator.work import processes, queue
+from orchestrator.work.processes import Process
+from workers import wakeups
+from workers.timing import lease_seconds
+from workers.wakeups import Wakeups
+
+log = structlog.get_logger()
+
+_TICK_SECONDS = 0.2
+_HOUSEKEEPING_SECONDS = 1
+
+
+def run(database_url: str, redis_url: str) -> None:
+    logs.configure()
+    leaving = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: leaving.set())
+    engine = connect(database_url, pool_size=2, pre_ping=False)
+    require_current(engine)
+    with closing(Wakeups(redis_url)) as broker:
+        Scheduler(engine, broker, lease_seconds()).run_until(leaving)
+    engine.dispose()
+
+
+class Scheduler:
+    def __init__(self, engine: sa.Engine, broker: Wakeups, lease: float) -> None:
+        self._engine = engine
+        self._broker = broker
+        self._lease = lease
+        self._process = Process("scheduler")
+        self._housekeeping_due = 0.0
+
+    def run_until(self, leaving: threading.Event) -> None:
+        log.info("scheduler started", id=self._process.id)
+        grace = 0.0
+        while not leaving.is_set():
+            try:
+                self._serve(leaving, reap_after=time.monotonic() + grace)
+            except (*OUTAGES, psycopg.OperationalError) as error:
+                log.warning(describe_outage(error))
+                self._engine.dispose()
+                leaving.wait(1)
+                # No worker could renew a lease meanwhile, so they get the time to.
+                grace = self._lease
+        with suppress(*OUTAGES), statement(self._engine) as db:
+            processes.announce(db, self._process, 0)
+
+    def _serve(self, leaving: threading.Event, reap_after: float) -> None:
+        with statement(self._engine) as listener:
+            listener.execute(sa.text(f"LISTEN {queue.CHANNEL}"))
+            driver = cast(psycopg.Connection, listener.connection.driver_connection)
+            try:
+                while not leaving.is_set():
+                    self._tick(reap=time.monotonic() >= reap_after)
+                    list(driver.notifies(timeout=_TICK_SECONDS, stop_after=1))
+            finally:
+                listener.invalidate()
+
+    def _tick(self, *, reap: bool) -> None:
+        ending.close_ended(self._engine)
+        try:
+            if time.monotonic() >= self._housekeeping_due:
+                self._housekeeping_due = time.monotonic() + min(_HOUSEKEEPING_SECONDS, self._lease / 3)
+                self._keep_house(reap=reap)
+            self._wake_workers()
+        except wakeups.OUTAGES as error:
+            log.warning("Redis is unavailable", cause=str(error))
+            time.sleep(1)
+
+    def _keep_house(self, *, reap: bool) -> None:
+        while reap:
+            with self._engine.begin() as db:
+                reap = queue.free_expired(db)
+        with self._engine.begin() as db:
+            processes.announce(db, self._process, self._lease)
+            checks.drop_abandoned(db)
+            departed = processes.forget_departed(db)
+        for worker_id in departed:
+            self._broker.forget(worker_id)
+
+    def _wake_workers(self) -> None:
+        with statement(self._engine) as db:
+            wanted = {
+                vacancy.worker_id: queue.count_ready(db, vacancy.providers, vacancy.free_slots)
+                for vacancy in processes.vacancies(db)
+            }
+        for worker_id, count in wanted.items():
+            if count:
+                self._broker.send(worker_id, count - self._broker.waiting(worker_id))

@@ -1,0 +1,57 @@
+"""What a worker keeps in memory of the jobs and test sets that it is running."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TypeVar
+
+import sqlalchemy as sa
+from pydantic import JsonValue
+
+from orchestrator.database.engine import statement
+from orchestrator.jobs.setup import load_setup
+from orchestrator.testsets.store import ENVIRONMENT_FOLDER, StoredTestSet, starting_state
+from orchestrator.versions import store as versions
+from workers.sandbox.backend import Bundle
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+@dataclass(frozen=True)
+class LoadedTestSet:
+    content: StoredTestSet
+    bundle: Bundle | None
+    """The environment alone. The cases, with their answers, are not in it."""
+    start: dict[str, JsonValue]
+
+
+class Library:
+    def __init__(self, engine: sa.Engine) -> None:
+        self.job = _remembering(engine, load_setup, 256)
+        self.test_set = _remembering(engine, _load_test_set, 16)
+
+
+def _load_test_set(db: sa.Connection, version_id: int) -> LoadedTestSet:
+    content = StoredTestSet.model_validate(versions.load(db, version_id).content)
+    if content.environment_hash is None:
+        return LoadedTestSet(content, None, {})
+    files = versions.load_files(db, version_id, ENVIRONMENT_FOLDER)
+    return LoadedTestSet(content, Bundle(content.environment_hash, files), starting_state(files))
+
+
+def _remembering(engine: sa.Engine, load: Callable[[sa.Connection, K], V], size: int) -> Callable[[K], V]:
+    # The lock keeps a new job's first trials from each loading a large state at once.
+    lock = threading.Lock()
+
+    @lru_cache(size)
+    def loaded(key: K) -> V:
+        with statement(engine) as db:
+            return load(db, key)
+
+    def get(key: K) -> V:
+        with lock:
+            return loaded(key)
+
+    return get

@@ -1,0 +1,143 @@
+"""The life of a unit of work: claim, run in a sandbox, record, grade, finish."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from decimal import Decimal
+
+import sqlalchemy as sa
+import structlog
+
+from orchestrator.database.engine import OUTAGES, describe_outage, outlasting_outages, statement
+from orchestrator.grading import graders
+from orchestrator.jobs import ending
+from orchestrator.testsets import checks
+from orchestrator.testsets.cases import Case
+from orchestrator.testsets.store import load_case
+from orchestrator.trials.record import Record
+from orchestrator.work import queue
+from orchestrator.work.lease import LeaseLostError
+from orchestrator.work.queue import CheckClaim, TrialClaim
+from workers.gateway.endings import FaultError, JobStopError
+from workers.gateway.gateway import Gateway
+from workers.gateway.sending import Endpoint
+from workers.interrupt import InterruptedWorkError
+from workers.leases import Hold, Leases
+from workers.sandbox.backend import Backend, Bundle, RunawayError, SandboxError
+from workers.sandbox.checking import check_environment
+from workers.sandbox.door import Door
+from workers.sandbox.frames import RunPipeline
+from workers.trials.conduct import Conductor
+from workers.trials.customer import Customer
+from workers.trials.library import Library, LoadedTestSet
+
+log = structlog.get_logger()
+
+
+class Runner:
+    def __init__(
+        self, engine: sa.Engine, leases: Leases, backend: Backend, endpoints: Mapping[str, Endpoint]
+    ):
+        self._engine = engine
+        self._leases = leases
+        self._backend = backend
+        self._endpoints = endpoints
+        self._library = Library(engine)
+
+    def run_one(self) -> bool:
+        """Run the next unit. False if there was none."""
+        with statement(self._engine) as db:
+            claim = queue.claim(db, self._leases.process.id, list(self._endpoints), self._leases.seconds)
+        if claim is None:
+            return False
+        with self._leases.holding(claim.lease) as hold, suppress(LeaseLostError):
+            try:
+                if isinstance(claim, TrialClaim):
+                    self._run_trial(claim, hold)
+                else:
+                    self._run_check(claim, hold)
+            except Exception as error:
+                self._end_early(claim, hold, error)
+        return True
+
+    def _run_trial(self, claim: TrialClaim, hold: Hold) -> None:
+        test_set = self._library.test_set(claim.graded_against_id)
+        with statement(self._engine) as db:
+            case, end_state = load_case(db, claim.graded_against_id, claim.case_id)
+        context = graders.Context(test_set.content.manifest, test_set.start, end_state)
+        if cause := graders.broken(case.expected, context):
+            raise FaultError("broken_case", cause, retry=False)
+        record, spent = claim.record, Decimal(0)
+        if record is None:
+            record, spent = self._run_pipeline(claim, hold, test_set, case)
+            with statement(self._engine) as db:
+                queue.store_record(db, claim.lease, record)
+        try:
+            grade = graders.grade(record, case.expected, context)
+        except Exception as error:
+            log.exception("a grader failed", trial=claim.trial_id)
+            raise FaultError("grader", f"a grader failed: {error!r}", retry=False) from None
+        with statement(self._engine) as db:
+            queue.finish(db, claim.lease, grade, spent)
+
+    def _run_pipeline(
+        self, claim: TrialClaim, hold: Hold, test_set: LoadedTestSet, case: Case
+    ) -> tuple[Record, Decimal]:
+        job = self._library.job(claim.job_id)
+        gateway = Gateway(self._engine, self._endpoints, job, claim, hold)
+        task = RunPipeline(
+            pipeline=job.pipeline,
+            input=case.input,
+            has_customer=case.customer is not None,
+            tools=test_set.content.tools,
+            ends_conversation=test_set.content.manifest.environment.ends_conversation,
+        )
+        customer = None if case.customer is None else Customer(gateway, case.customer, case.input)
+        with self._backend.open(test_set.bundle) as sandbox, hold.interrupt.waking(sandbox.kill):
+            record = Conductor(Door(sandbox), gateway, customer, job.plan.caps).run(task)
+        return record, gateway.purse.spent
+
+    def _run_check(self, claim: CheckClaim, hold: Hold) -> None:
+        with statement(self._engine) as db:
+            check = checks.load(db, claim.check_id)
+        if check is not None:
+            bundle = Bundle(check.environment_hash, check.files)
+            found = check_environment(self._backend, bundle, check.action_lists, hold.interrupt)
+            with statement(self._engine) as db:
+                queue.finish_check(db, claim.lease, result=found.model_dump_json())
+
+    @outlasting_outages
+    def _end_early(self, claim: TrialClaim | CheckClaim, hold: Hold, error: Exception) -> None:
+        fault = _as_fault(error, interrupted=hold.interrupt.is_set())
+        with self._engine.begin() as db:
+            if isinstance(error, JobStopError) and isinstance(claim, TrialClaim):
+                ending.stop(db, claim.job_id, claim.revision, error.kind, str(error))
+            if fault is None:
+                queue.hand_back(db, claim)
+            else:
+                queue.fault(db, claim, fault.category, str(fault), retry=fault.retry)
+                log.warning(
+                    "an attempt met a fault", unit=claim.lease.unit_id, kind=fault.category, cause=str(fault)
+                )
+
+
+def _as_fault(error: Exception, *, interrupted: bool) -> FaultError | None:
+    """None when the attempt was merely stopped, which is held against nobody."""
+    match error:
+        case InterruptedWorkError() | LeaseLostError() | JobStopError(kind="budget"):
+            return None
+        case SandboxError() if interrupted:
+            return None
+        case FaultError():
+            return error
+        case JobStopError():
+            return FaultError("provider", str(error), retry=False)
+        case RunawayError():
+            return FaultError("environment", str(error), retry=False)
+        case SandboxError():
+            return FaultError("sandbox", str(error), retry=True)
+    if isinstance(error, OUTAGES):
+        return FaultError("database", describe_outage(error), retry=True)
+    log.error("an attempt failed unexpectedly", exc_info=error)
+    return FaultError(
+        "internal", f"{type(error).__name__} in the worker; its log has the details", retry=True
+    )

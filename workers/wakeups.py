@@ -1,0 +1,67 @@
+"""Celery on Redis. A message says only "there may be work", so any of them can be lost or doubled.
+
+Each worker has a queue of its own. On a shared one, a busy worker would prefetch what an idle one needs.
+"""
+
+import celery
+import kombu.exceptions
+import redis
+
+TASK = "trialyard.run_unit"
+OUTAGES = (redis.RedisError, kombu.exceptions.OperationalError, OSError)
+
+_SOCKET_SECONDS = 5
+
+
+def queue_of(worker_id: str) -> str:
+    return f"trialyard.worker.{worker_id}"
+
+
+class Wakeups:
+    def __init__(self, redis_url: str) -> None:
+        self._redis = redis.Redis.from_url(
+            redis_url, socket_timeout=_SOCKET_SECONDS, socket_connect_timeout=_SOCKET_SECONDS
+        )
+        self.app = celery.Celery("trialyard", set_as_current=False, fixups=[])
+        self.app.conf.update(
+            broker_url=_broker_url(redis_url),
+            broker_connection_retry_on_startup=True,
+            broker_connection_max_retries=None,
+            broker_transport_options={
+                "socket_timeout": _SOCKET_SECONDS,
+                "socket_connect_timeout": _SOCKET_SECONDS,
+                # Leases in Postgres bring back a dead worker's units, so Redis need not track deliveries.
+                "ack_emulation": False,
+                "priority_steps": [0],
+                "max_retries": 0,
+            },
+            task_ignore_result=True,
+            task_publish_retry=False,
+            # With a limit, a thread's acknowledgement waits for the consumer loop's next turn, up to seconds.
+            worker_prefetch_multiplier=0,
+            worker_enable_remote_control=False,
+            worker_hijack_root_logger=False,
+            worker_redirect_stdouts=False,
+        )
+
+    def send(self, worker_id: str, count: int = 1) -> None:
+        with self.app.producer_or_acquire() as producer:
+            for _ in range(count):
+                self.app.send_task(TASK, queue=queue_of(worker_id), producer=producer, ignore_result=True)
+
+    def waiting(self, worker_id: str) -> int:
+        return self._redis.llen(queue_of(worker_id))
+
+    def forget(self, worker_id: str) -> None:
+        self._redis.delete(queue_of(worker_id), f"_kombu.binding.{queue_of(worker_id)}")
+
+    def close(self) -> None:
+        self._redis.close()
+        self.app.close()
+
+
+def _broker_url(redis_url: str) -> str:
+    """Celery spells a Unix socket's URL differently from redis-py."""
+    if redis_url.startswith("unix://"):
+        return "redis+socket://" + redis_url.removeprefix("unix://").replace("db=", "virtual_host=")
+    return redis_url

@@ -1,0 +1,153 @@
+"""The worker process: a Celery worker whose threads each run one unit at a time."""
+
+import os
+import signal
+import threading
+import time
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+import structlog
+from celery import signals
+from celery.worker import state as celery_state
+
+from orchestrator import logs
+from orchestrator.database.engine import OUTAGES, connect, describe_outage
+from orchestrator.database.migrate import require_current
+from orchestrator.errors import UnavailableError
+from orchestrator.providers.catalogue import Offer
+from orchestrator.work.processes import Process
+from workers import wakeups
+from workers.gateway.limits import RateLimits
+from workers.gateway.sending import Endpoint
+from workers.leases import Leases
+from workers.providers.registry import open_provider
+from workers.sandbox.bubblewrap import Bubblewrap
+from workers.settings import ProviderSettings, Settings
+from workers.timing import lease_seconds
+from workers.trials.runner import Runner
+from workers.wakeups import Wakeups
+
+log = structlog.get_logger()
+
+GRACE_SECONDS = 20
+"""How long a worker that is told to leave lets its calls in flight finish."""
+_DEAF_SECONDS = 60
+_DATABASE_CONNECTIONS = 8
+
+
+def run(database_url: str, redis_url: str, *, settings: Settings, bwrap: Path, concurrency: int) -> None:
+    logs.configure()
+    with ExitStack() as stack:
+        engine = connect(database_url, pool_size=min(concurrency, _DATABASE_CONNECTIONS), pre_ping=False)
+        heartbeat_engine = connect(database_url, pool_size=1, pre_ping=False)
+        stack.callback(engine.dispose)
+        stack.callback(heartbeat_engine.dispose)
+        require_current(engine)
+        backend = stack.enter_context(closing(Bubblewrap(bwrap, settings.sandbox)))
+        backend.probe()
+        limits = stack.enter_context(closing(RateLimits(redis_url)))
+        endpoints = {
+            name: Endpoint(provider, stack.enter_context(closing(open_provider(provider))), limits)
+            for name, provider in settings.providers.items()
+        }
+        offers = [_offer(name, provider) for name, provider in settings.providers.items()]
+        leases = Leases(heartbeat_engine, Process("worker", concurrency, offers), lease_seconds())
+        broker = stack.enter_context(closing(Wakeups(redis_url)))
+        Worker(Runner(engine, leases, backend, endpoints), leases, broker).run()
+
+
+def _offer(name: str, provider: ProviderSettings) -> Offer:
+    return Offer(
+        name=name,
+        kind=provider.kind,
+        list_provider=provider.list_provider,
+        prices=provider.prices,
+        models=None if provider.models is None else list(provider.models),
+    )
+
+
+class Worker:
+    def __init__(self, runner: Runner, leases: Leases, broker: Wakeups) -> None:
+        self._runner = runner
+        self._leases = leases
+        self._broker = broker
+        self._process = leases.process
+        self._last_heard = time.monotonic()
+        self._told_to_leave: float | None = None
+        self._deaf = False
+        self._stopped = threading.Event()
+
+    def run(self) -> None:
+        def run_unit() -> None:
+            self._run_unit()
+
+        self._broker.app.task(name=wakeups.TASK, shared=False)(run_unit)
+        # Celery's own log set-up would replace ours; a receiver of this signal tells it not to.
+        signals.setup_logging.connect(lambda **_: None, weak=False)
+        signals.worker_shutting_down.connect(self._on_shutdown, weak=False)
+        heartbeat = threading.Thread(target=self._beat, name="heartbeat", daemon=True)
+        signals.worker_ready.connect(lambda **_: heartbeat.start(), weak=False)
+        # Celery refuses root only for the sake of pickle, and these messages are JSON with no content.
+        os.environ["C_FORCE_ROOT"] = "1"
+        self._broker.app.Worker(
+            hostname=self._process.id,
+            queues=[wakeups.queue_of(self._process.id)],
+            pool_cls="threads",
+            concurrency=self._process.slots,
+            without_gossip=True,
+            without_mingle=True,
+            without_heartbeat=True,
+            quiet=True,
+        ).start()
+        self._stopped.set()
+        self._leases.leave(abort=True)
+        with suppress(*OUTAGES):
+            self._leases.beat()
+        if self._deaf:
+            raise UnavailableError("the worker no longer received its wake-ups from Redis; start it again")
+
+    def _run_unit(self) -> None:
+        self._last_heard = time.monotonic()
+        try:
+            found_work = self._told_to_leave is None and self._runner.run_one()
+        except OUTAGES as error:
+            log.warning(describe_outage(error))
+            return
+        # Waking itself keeps a slot busy without waiting for the scheduler, who makes up for any loss.
+        if found_work and len(celery_state.reserved_requests) <= self._process.slots:
+            with suppress(*wakeups.OUTAGES):
+                self._broker.send(self._process.id)
+
+    def _on_shutdown(self, **_: object) -> None:
+        # This runs in a signal handler, so the heartbeat does the part that takes locks.
+        self._told_to_leave = self._told_to_leave or time.monotonic()
+
+    def _beat(self) -> None:
+        log.info(
+            "worker started", id=self._process.id, providers=[offer.name for offer in self._process.offers]
+        )
+        while not self._stopped.is_set():
+            if self._told_to_leave is not None:
+                self._leases.leave(abort=time.monotonic() - self._told_to_leave > GRACE_SECONDS)
+            try:
+                self._leases.beat()
+            except OUTAGES as error:
+                log.warning(describe_outage(error))
+            if self._told_to_leave is None:
+                self._leave_if_deaf()
+            self._stopped.wait(min(0.5, self._leases.seconds / 5))
+
+    def _leave_if_deaf(self) -> None:
+        """A Celery consumer can reconnect and never consume again, so liveness is judged by progress."""
+        if time.monotonic() - self._last_heard < _DEAF_SECONDS / 2:
+            return
+        try:
+            ignored = self._broker.waiting(self._process.id) and len(self._leases) < self._process.slots
+        except wakeups.OUTAGES:
+            ignored = False
+        if not ignored:
+            self._last_heard = time.monotonic()
+        elif time.monotonic() - self._last_heard > _DEAF_SECONDS:
+            self._deaf = True
+            os.kill(os.getpid(), signal.SIGTERM)
