@@ -38,7 +38,7 @@ def prepare(folder: Path) -> Runtime:
     for installed in ("site-packages", "dist-packages"):
         if (library / installed).is_dir():
             mounts[f"{library_inside}/{installed}"] = code / "empty"
-    mounts |= _shared_libraries([program, *library.glob("lib-dynload/*.so")])
+    mounts |= _shared_libraries(program, library / "lib-dynload")
     if zones := next((path for path in map(Path, zoneinfo.TZPATH) if path.is_dir()), None):
         mounts["/python/zoneinfo"] = zones
 
@@ -69,21 +69,29 @@ def prepare(folder: Path) -> Runtime:
     return Runtime(mounts, variables, ["/python/bin/python3", "-S", "-c", start])
 
 
-def _shared_libraries(binaries: list[Path]) -> dict[str, Path]:
-    # ldd fails if any one file is static, and still lists the rest.
+def _shared_libraries(program: Path, extensions: Path) -> dict[str, Path]:
+    # This is what ldd does, but for all the extension modules at once instead of in a second or two.
+    modules = [f"./{path.name}" for path in extensions.glob("*.so")]
     listing = subprocess.run(
-        ["ldd", *binaries],
+        [program, "-I", "-S", "-c", ""],
         capture_output=True,
         text=True,
-        check=False,
-        env={"PATH": os.defpath, "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")},
+        check=True,
+        cwd=extensions if modules else "/",
+        env={
+            "LD_TRACE_LOADED_OBJECTS": "1",
+            "LD_PRELOAD": ":".join(modules),
+            "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", ""),
+        },
     ).stdout
     multiarch = sysconfig.get_config_var("MULTIARCH")
     system = [Path(parent, multiarch) for parent in ("/usr/lib", "/lib") if multiarch]
     mounts: dict[str, Path] = {}
-    for name, found in re.findall(r"^\t(?:(\S+) => )?(/.+) \(0x\w+\)$", listing, re.MULTILINE):
+    for name, found in re.findall(r"^\t(?:(.+) => )?(/.+) \(0x\w+\)$", listing, re.MULTILINE):
         path = Path(found)
-        if not name or name.startswith("/"):
+        if found.startswith(f"{program.parent}/../") and not name:
+            mounts[os.path.normpath(f"/python/bin/{path.relative_to(program.parent)}")] = path  # By $ORIGIN.
+        elif not name or name.startswith("/"):
             mounts[name or found] = path  # The loader, which a program names by its full path.
         elif path.parent in system and mounts.setdefault("/python/system", path.parent) == path.parent:
             continue  # Debian keeps only libraries there, and one mount starts faster than thirty.
