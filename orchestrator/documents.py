@@ -41,6 +41,7 @@ _YAML_WORDS: dict[str, JsonValue] = {
 }
 _YAML_NUMBER = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _YAML_NOT_FINITE = re.compile(r"[-+]?\.(?:inf|nan)", re.IGNORECASE)
+_PASTED_SPACE = re.compile(r"(?:^ *-?|:)\xa0", re.MULTILINE)
 _YAML_TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 
 
@@ -128,6 +129,8 @@ class YamlFile:
             message = f"not valid YAML: {error.problem}"
             if error.context and error.context_mark:
                 message += f" ({error.context} that starts on line {error.context_mark.line + 1})"
+            if pasted := _PASTED_SPACE.search(text):
+                message += f"; line {_line_at(text, pasted.start())} has a no-break space in place of a space"
             raise BadInputError.at(message, file=path, line=error.problem_mark.line + 1) from None
         except ReaderError as error:
             message = f"not valid YAML: the character U+{error.character:04X} is not allowed"
@@ -266,6 +269,12 @@ def _json_problem(path: str, text: str, first_line: int, complaint: str) -> Prob
         what = _TOO_DEEP
     elif written[offset:].startswith((b"NaN", b"Infinity")):
         what = "NaN and Infinity are not JSON; write null or text"
+    elif written[offset:].startswith((b"//", b"/*", b"#")):
+        what = "JSON has no comments"
+    elif written[offset:].startswith(b"```"):
+        what = "remove the Markdown code fence"
+    elif not text.strip():
+        what = "the file is empty"
     elif "hex escape" in what:
         what = "a lone surrogate escape"
     what = what.replace("Detected duplicate", "duplicate").replace("EOF while parsing", "it ends inside")

@@ -119,7 +119,8 @@ class Expected(Rules):
 
     def plus(self, rules: Rules) -> Self:
         """With a test set's rules added to the case's own."""
-        return self.model_copy(update={name: getattr(self, name) + shared for name, shared in rules})
+        added = {name: getattr(self, name) + shared for name, shared in vars(rules).items() if shared}
+        return self.model_copy(update=added) if added else self
 
 
 class Case(Input):
@@ -170,6 +171,14 @@ class Manifest(Input):
     description: str = Field(default="", max_length=10_000)
     environment: EnvironmentSettings = EnvironmentSettings()
     grading: Rules = Rules()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _skip_empty_keys(cls, value: Any) -> Any:
+        """YAML gives null for a key whose lines are all commented out."""
+        if not isinstance(value, dict):
+            return value
+        return {key: item for key, item in value.items() if item is not None or key not in cls.model_fields}
 
 
 def _check_messages(messages: list[JsonValue]) -> None:

@@ -41,6 +41,8 @@ def test_json_lines_split_only_at_line_ends_and_keep_their_numbers(end):
     ("text", "cause"),
     [
         ('{"a": 1, "a": 2}', 'duplicate key "a"'),
+        ("// cases", "JSON has no comments"),
+        ("```json", "code fence"),
         ("[NaN]", "NaN and Infinity"),
         ("[-Infinity]", "NaN and Infinity"),
         ("[1e999]", "too large"),
@@ -112,6 +114,10 @@ def test_bad_yaml_is_refused_with_its_line_and_field(text, message):
     assert refusal(load_yaml, text.encode()).startswith(message)
 
 
+def test_a_no_break_space_that_breaks_yaml_is_named():
+    assert "line 1 has a no-break space" in refusal(load_yaml, "a:\xa01\nb: 2".encode())
+
+
 def test_aliases_cannot_blow_a_small_file_up():
     levels = [f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]" for n in range(1, 30)]
     assert "aliases expand" in refusal(load_yaml, "\n".join(["a0: &a0 []", *levels]).encode())
@@ -127,8 +133,9 @@ def test_a_model_s_complaints_get_their_lines():
     ]
 
 
-def test_a_yaml_file_of_only_comments_gives_the_defaults():
-    assert read_yaml("file", b"# nothing yet\n", Manifest) == Manifest()
+@pytest.mark.parametrize("raw", [b"# nothing yet\n", b"description:\ngrading:\n  # ignore: [/a]\n"])
+def test_what_is_commented_out_gives_the_defaults(raw):
+    assert read_yaml("file", raw, Manifest) == Manifest()
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=200)
