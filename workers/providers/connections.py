@@ -11,9 +11,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any, Protocol
 
 import httpx2
+from pydantic_core import PydanticSerializationError, to_json
 
 from orchestrator.text import dump_json
 from workers.interrupt import Interrupt, InterruptedWorkError
@@ -58,7 +60,7 @@ class Connections:
             "Content-Type": "application/json",
             **key_headers,
         }
-        self._tls = httpx2.create_ssl_context()
+        self._tls = _tls_context()
         self._lock = threading.Lock()
         self._idle: list[_Connection] = []
         self._deadlines: dict[_Connection, float] = {}
@@ -72,7 +74,7 @@ class Connections:
         self, path: str, body: Mapping[str, object], headers: Mapping[str, str], interrupt: Interrupt
     ) -> httpx2.Response:
         """The whole response, whatever its status. Raises `ProviderError` if there is none."""
-        content = dump_json(body).encode()
+        content = _encode(body)
         trouble = None
         with self._borrow() as connection:
             connection.begin({**headers, **self._headers})
@@ -230,6 +232,20 @@ class _Bounded(httpx2.SyncByteStream):
 
     def close(self) -> None:
         self._stream.close()
+
+
+@cache
+def _tls_context() -> ssl.SSLContext:
+    """Loading the trusted certificates takes as long as many calls."""
+    return httpx2.create_ssl_context()
+
+
+def _encode(body: Mapping[str, object]) -> bytes:
+    try:
+        # Several times faster on a long conversation, but it cannot mend a lone surrogate.
+        return to_json(body)
+    except PydanticSerializationError:
+        return dump_json(body).encode()
 
 
 def _readable(response: httpx2.Response) -> httpx2.Response:

@@ -238,6 +238,8 @@ def test_nul_survives_and_a_lone_surrogate_is_mended(model):
     assert reply.message.content == text.replace("\ud800", "\ufffd")
     assert reply.message.tool_calls[0].arguments == '{"z": "\ufffd"}'
     assert model.seen.messages[0]["content"] == "a\0b"
+    model.ask(Message(role="user", content=text))
+    assert model.seen.messages[0]["content"] == reply.message.content
 
 
 @pytest.mark.parametrize("counts", [None, (0, 0), (0, 5), (5, 0), (-1, 5), ("5", 5), (5, None), (10**20, 5)])
