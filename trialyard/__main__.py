@@ -8,7 +8,7 @@ def main() -> None:
     # `python -m`, or PYTHONPATH=., puts the current folder first, where a user's own `api` or `workers`
     # would be taken for ours.
     home = Path(__file__).resolve().parents[1]
-    if not home.samefile("."):
+    if not _is_current_folder(home):
         sys.path[:] = [entry for entry in sys.path if not _is_current_folder(Path(entry))]
 
     from trialyard.cli.app import app

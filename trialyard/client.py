@@ -40,11 +40,13 @@ class ClientError(Exception):
 
 
 class ServiceError(ClientError):
-    def __init__(self, status: int, detail: str, problems: tuple[Problem, ...] = ()) -> None:
+    def __init__(self, status: int, detail: str, problems: tuple[Problem, ...], *, temporary: bool) -> None:
         super().__init__(detail)
         self.status = status
         self.detail = detail
         self.problems = problems
+        self.temporary = temporary
+        """The service asked to be tried again, as it does while its database is away."""
 
 
 class NoServiceError(ClientError):
@@ -196,8 +198,7 @@ class Client:
     def _request(self, method: str, path: str, *, repeatable: bool = True, **options: Any) -> httpx2.Response:
         def may_pass(error: BaseException) -> bool:
             if isinstance(error, ServiceError):
-                # To a write, a 503 is a considered answer ("no worker"), which the caller should see at once.
-                return error.status == 503 and method == "GET"
+                return repeatable and error.temporary
             if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
                 return True
             if isinstance(error, httpx2.HTTPStatusError):
@@ -230,7 +231,8 @@ class Client:
         except ValidationError:
             return response.raise_for_status()
         self._has_answered = True
-        raise ServiceError(response.status_code, problem.detail, problem.errors)
+        temporary = "Retry-After" in response.headers
+        raise ServiceError(response.status_code, problem.detail, problem.errors, temporary=temporary)
 
 
 def _path(*parts: str | int) -> str:

@@ -39,6 +39,8 @@ def answering(*answers):
             seen.append((self.path, self.headers))
             if answer := pending.pop(0):
                 self.send_response(answer[0])
+                for header in answer[2:]:
+                    self.send_header(*header)
                 self.end_headers()
                 self.wfile.write(answer[1].encode())
 
@@ -58,7 +60,7 @@ def answering(*answers):
 
 
 def test_a_list_is_read_to_its_end_through_an_outage():
-    outage = (HANG_UP, BAD_GATEWAY, problem(503, "the database is away"))
+    outage = (HANG_UP, BAD_GATEWAY, (*problem(503, "the database is away"), ("Retry-After", "1")))
     with answering(page("a", next_cursor="x&y"), *outage, page("b")) as (client, seen):
         assert [provider.name for provider in client.providers()] == ["a", "b"]
     assert seen[-1][0].endswith("cursor=x%26y")

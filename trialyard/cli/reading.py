@@ -37,7 +37,7 @@ def jobs(
     if as_json:
         print_json(found[:limit])
     elif found:
-        columns = (">job", "test set", "status", ">passed", ">failed", ">errors", ">of", ">cost")
+        columns = ("=job", "test set", "=status", ">pass", ">fail", ">err", ">of", ">cost")
         table(columns, map(_job_row, found[:limit]))
     else:
         say("No jobs.")
@@ -74,7 +74,7 @@ def trials(
     if as_json:
         print_json(found[:limit])
     elif found:
-        columns = (">trial", "case", ">index", "status", "category", ">cost")
+        columns = (">trial", "case", ">index", "=status", "category", ">cost")
         table(columns, map(_trial_row, found[:limit]))
     else:
         say("No trials match.")

@@ -161,8 +161,6 @@ def _print_spending(report: Report) -> None:
     if report.cost_usd and report.cost_per_passed_usd is not None:
         words += f", {usd(report.cost_per_passed_usd)} per passed trial"
     heading(words)
-    if report.estimated_usd:
-        say(f"  {usd(report.estimated_usd)} of it is estimated: the real figure never came.")
     if not report.steps:
         return
     rows = [

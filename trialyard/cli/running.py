@@ -78,8 +78,8 @@ def demo(
         if live:
             spec = spec.model_copy(update={"models": {"default": live}, "budget_usd": DEMO_BUDGET_USD})
         _see_through(client, target, _submit(client, spec), detach=False, as_json=as_json)
-    if not as_json:
-        suggest("Start your own", "trialyard init")
+        if not as_json:
+            suggest("Start your own", "trialyard init")
 
 
 def cancel(job_id: JobId, as_json: AsJson = False, data_dir: DataDir = None, config: Config = None) -> None:
@@ -141,7 +141,8 @@ def _options(shape: type[M], **values: object) -> M:
 def _submit(client: Client, spec: JobSpec) -> Job:
     key = str(uuid.uuid4())
     try:
-        return client.submit(spec, idempotency_key=key)
+        with _termination_as_interrupt():
+            return client.submit(spec, idempotency_key=key)
     except KeyboardInterrupt:
         # The job may have started although its id never arrived. The same key finds it.
         raise _cancelled(client, client.submit(spec, idempotency_key=key)) from None

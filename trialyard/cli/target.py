@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.errors import BadInputError
-from trialyard.cli.terminal import tell
+from trialyard.cli.terminal import err, tell
 from trialyard.client import Client
 
 _PANEL = "Embedded stack"
@@ -58,7 +58,10 @@ class Target:
         from trialyard.embedded.folder import DataFolder
         from trialyard.embedded.stack import use
 
-        with use(DataFolder.choose(self.data_dir), self.config, Options()) as (running, link):
+        with ExitStack() as held:
+            with err.status("Starting the embedded stack"):
+                folder = DataFolder.choose(self.data_dir)
+                running, link = held.enter_context(use(folder, self.config, Options()))
             if lasting and link.started_the_stack:
                 raise BadInputError.at(
                     "needs a service that outlives this command: "

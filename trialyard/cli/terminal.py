@@ -56,19 +56,21 @@ def tell(text: str, style: str = "") -> None:
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[str | Text]], *, header: bool = True) -> None:
-    """A column whose title starts with `>` is aligned right. Only the others wrap."""
+    """A column wraps, unless its title starts with `=`, or with `>`, which also aligns it right."""
     grid = Table(box=None, pad_edge=False, show_header=header, header_style="dim")
     for title in columns:
-        figures = title.startswith(">")
         grid.add_column(
-            plain(title.removeprefix(">")),
-            justify="right" if figures else "left",
-            no_wrap=figures,
+            plain(title.lstrip(">=")),
+            justify="right" if title.startswith(">") else "left",
+            no_wrap=title.startswith((">", "=")),
             overflow="fold",
         )
     for row in rows:
         grid.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
-    out.print(Padding(grid, (0, 0, 0, 2), expand=False))
+    for segments in out.render_lines(Padding(grid, (0, 0, 0, 2))):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        out.print(line, soft_wrap=True)
 
 
 def pairs(rows: Iterable[tuple[str | Text, str | Text]]) -> None:
