@@ -8,7 +8,7 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from api.problems import problem, refusal
+from api.problems import outage, refusal
 from orchestrator.access.caller import Caller
 from orchestrator.access.tokens import authenticate
 from orchestrator.database.engine import OUTAGES
@@ -36,7 +36,7 @@ class Guard:
         except RefusalError as error:
             return await refusal(error)(scope, receive, send)
         except OUTAGES:
-            return await problem(503, "the database is unavailable")(scope, receive, send)
+            return await outage()(scope, receive, send)
         scope.setdefault("state", {})["caller"] = caller
         return await self._app(scope, _bounded(scope, receive), send)
 

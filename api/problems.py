@@ -51,6 +51,10 @@ def refusal(error: errors.RefusalError) -> Response:
     return problem(status, str(error), getattr(error, "problems", ()), headers)
 
 
+def outage() -> Response:
+    return problem(503, "the database is unavailable", headers={"Retry-After": "1"})
+
+
 def answer_with_problems(app: FastAPI) -> None:
     @app.exception_handler(errors.RefusalError)
     def refused(_: Request, error: errors.RefusalError) -> Response:
@@ -64,12 +68,12 @@ def answer_with_problems(app: FastAPI) -> None:
     def unrouted(_: Request, error: HTTPException) -> Response:
         return problem(error.status_code, error.detail, headers=error.headers)
 
-    def outage(_: Request, error: Exception) -> Response:
+    def unavailable(_: Request, error: Exception) -> Response:
         log.warning(describe_outage(error))
-        return problem(503, "the database is unavailable", headers={"Retry-After": "1"})
+        return outage()
 
     for kind in OUTAGES:
-        app.add_exception_handler(kind, outage)
+        app.add_exception_handler(kind, unavailable)
 
     @app.exception_handler(Exception)
     def crashed(_: Request, __: Exception) -> Response:

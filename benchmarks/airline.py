@@ -23,7 +23,9 @@ def main() -> None:
     parser.add_argument("clone", type=Path)
     parser.add_argument("--workers", type=int, default=1)
     arguments = parser.parse_args()
-    with running(airline.playing(airline.recorded_runs(arguments.clone)), workers=arguments.workers) as service:
+    with running(
+        airline.playing(airline.recorded_runs(arguments.clone)), workers=arguments.workers
+    ) as service:
         files = airline.prepare(arguments.clone, service.folder / "airline")
         started, busy = time.monotonic(), _busy_seconds()
         test_set = service.push("airline", files)

@@ -20,6 +20,16 @@ MAX_PROBLEMS = 20
 
 Complaint = Mapping[str, Any]
 
+_WORDING = {
+    "extra_forbidden": "unknown key",
+    "missing": "is required",
+    "list_type": "must be a list",
+    "tuple_type": "must be a list",
+    "dict_type": "must be an object",
+    "model_type": "must be an object",
+    "model_attributes_type": "must be an object",
+}
+
 
 class Problem(BaseModel, frozen=True):
     """One thing wrong with an input, and where."""
@@ -85,8 +95,7 @@ def problem_of(
     item: Complaint, place: Iterable[int | str], *, file: str | None = None, line: int | None = None
 ) -> Problem:
     """Reword one of pydantic's complaints. The offending value is left out: it may be a key."""
-    wording = {"extra_forbidden": "unknown key", "missing": "is required"}
-    message = wording.get(item["type"], item["msg"].removeprefix("Value error, "))
+    message = _WORDING.get(item["type"], item["msg"].removeprefix("Value error, "))
     return Problem(message=message, field=".".join(map(str, place)) or None, file=file, line=line)
 
 

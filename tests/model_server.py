@@ -153,8 +153,21 @@ class ModelServer:
         if self._raised:
             raise self._raised[0]
 
+    @contextlib.contextmanager
+    def lent(self, handler):
+        """A clean slate for one test. At its end, `closing` lets go of the handlers that hang."""
+        self.handler, self.requests, self.peak = handler, [], 0
+        try:
+            yield
+        finally:
+            self.closing.set()
+            self.closing = threading.Event()
+        if self._raised:
+            raised, self._raised = self._raised, []
+            raise raised[0]
+
     def close(self):
-        if self.closing.is_set():
+        if self._listener.fileno() < 0:
             return
         self.closing.set()
         with contextlib.suppress(OSError):

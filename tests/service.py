@@ -10,15 +10,25 @@ import time
 from decimal import Decimal
 
 import httpx2
+import psutil
 import psycopg
 
 from orchestrator.access import tokens
 from orchestrator.database import migrate
 from orchestrator.database.engine import connect
+from tests.model_server import Say
 
 TOKEN = "test-admin-token"
 KEY = "sk-test-4f1c9a7e2b6d8035"
 INPUT_PRICE, OUTPUT_PRICE = Decimal(2), Decimal(10)
+COUNTER_TOOLS = """
+def add(state):
+    state["count"] += 1
+    return "added"
+
+def look(state):
+    return state
+"""
 
 
 def settings_for(model_url, extra=""):
@@ -46,9 +56,20 @@ def settings_for(model_url, extra=""):
     )
 
 
+def adding(seen, looks=0, **reply):
+    """An agent that passes a case of `Service.counter`, after so many calls that change nothing."""
+    turn = sum(message["role"] == "assistant" for message in seen.messages)
+    if turn > looks:
+        return Say("Done.", **reply)
+    return Say(tool_calls=[("add" if turn == looks else "look", {})], **reply)
+
+
 def billed(requests):
     """What the model server counted, in dollars."""
-    return sum((r.input_tokens * INPUT_PRICE + r.output_tokens * OUTPUT_PRICE for r in requests), Decimal(0)) / 10**6
+    return (
+        sum((r.input_tokens * INPUT_PRICE + r.output_tokens * OUTPUT_PRICE for r in requests), Decimal(0))
+        / 10**6
+    )
 
 
 def eventually(condition, seconds=90):
@@ -64,7 +85,9 @@ def jsonl(rows):
 
 
 class Service:
-    def __init__(self, database_url, redis_url, folder, settings, *, workers=1, concurrency=16, lease_seconds=15):
+    def __init__(
+        self, database_url, redis_url, folder, settings, *, workers=1, concurrency=16, lease_seconds=15
+    ):
         self.database_url = database_url
         self.folder = folder
         self.workers = []
@@ -110,7 +133,9 @@ class Service:
     def start(self, *arguments):
         with (self.folder / f"{arguments[0]}-{len(self._processes)}.log").open("w") as log:
             command = [sys.executable, "-m", "trialyard", *arguments]
-            process = subprocess.Popen(command, env=self._environment, cwd=self.folder, stdout=log, stderr=log)
+            process = subprocess.Popen(
+                command, env=self._environment, cwd=self.folder, stdout=log, stderr=log
+            )
         self._processes.append(process)
         return process
 
@@ -128,6 +153,11 @@ class Service:
             return alive.get("workers") == count and alive["schedulers"]
 
         eventually(ready)
+
+    def sandboxes(self):
+        """Every process that the workers have started."""
+        alive = [psutil.Process(worker.pid) for worker in self.workers if worker.poll() is None]
+        return [child for worker in alive for child in worker.children(recursive=True)]
 
     def logs(self):
         return "\n".join(f"--- {path.name}\n{path.read_text()}" for path in sorted(self.folder.glob("*.log")))
@@ -147,7 +177,9 @@ class Service:
             return cursor.fetchall() if cursor.description else None
 
     def upload(self, name, files, kind="test-sets"):
-        parts = [("files", (path, raw if isinstance(raw, bytes) else raw.encode())) for path, raw in files.items()]
+        parts = [
+            ("files", (path, raw if isinstance(raw, bytes) else raw.encode())) for path, raw in files.items()
+        ]
         return self.http.post(f"/v1/{kind}/{name}/versions", files=parts)
 
     def push(self, name, files, kind="test-sets"):
@@ -156,14 +188,37 @@ class Service:
 
     def questions(self, count, name="questions"):
         """A test set in which the answer to everything is "yes"."""
-        cases = [{"id": f"q{n}", "input": f"Is {n} a number?", "expected": {"answer": "yes"}} for n in range(count)]
+        cases = [
+            {"id": f"q{n}", "input": f"Is {n} a number?", "expected": {"answer": "yes"}} for n in range(count)
+        ]
         return self.push(name, {"cases.jsonl": jsonl(cases)})
 
+    def counter(self, count=1, name="counter", tools=COUNTER_TOOLS, **more):
+        """An agent's test set, in which each case passes by calling `add` once."""
+        expected = {"changes": {"/count": 1}}
+        cases = [{"id": f"c{n}", "input": "Add one.", "expected": expected} | more for n in range(count)]
+        environment = {"environment/tools.py": tools, "environment/state.json": '{"count": 0}'}
+        return self.push(name, {"cases.jsonl": jsonl(cases)} | environment)
+
     def submit(self, test_set, model="local/m", **fields):
-        return ok(self.http.post("/v1/jobs", json={"test_set": test_set, "models": {"default": model}} | fields))["id"]
+        return ok(
+            self.http.post("/v1/jobs", json={"test_set": test_set, "models": {"default": model}} | fields)
+        )["id"]
 
     def job(self, job_id):
         return ok(self.http.get(f"/v1/jobs/{job_id}"))
+
+    def act(self, job_id, action, **fields):
+        return ok(self.http.post(f"/v1/jobs/{job_id}/{action}", json=fields or None))
+
+    def cancel_all(self):
+        for (job_id,) in self.sql("SELECT id FROM jobs WHERE finished_at IS NULL AND project = 'default'"):
+            self.act(job_id, "cancel")
+
+    def everything_kept(self):
+        """Every row of every table, and every log, as text."""
+        tables = self.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+        return str([self.sql(f"SELECT t::text FROM {table} t") for (table,) in tables]) + self.logs()
 
     def finish(self, job_id):
         """The job's report, once it has ended."""

@@ -12,6 +12,7 @@ import httpx2
 from pydantic import Field, StrictInt, ValidationError, field_validator
 
 from orchestrator.errors import BadInputError, choices, problems_of
+from orchestrator.providers.catalogue import REPLAY
 from orchestrator.providers.kinds import Kind
 from orchestrator.providers.price_list import list_provider_at, list_providers
 from orchestrator.providers.prices import PriceOverride
@@ -19,7 +20,6 @@ from orchestrator.shapes import Input, Name
 from workers.sandbox.backend import Limits
 
 DEFAULT_FILE = Path("trialyard.toml")
-REPLAY = "replay"
 
 _VENDOR_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 _HEADER_SAFE = re.compile(r"[!-~]+")

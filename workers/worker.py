@@ -1,6 +1,7 @@
 """The worker process: a Celery worker whose threads each run one unit at a time."""
 
 import os
+import resource
 import signal
 import threading
 import time
@@ -33,11 +34,15 @@ log = structlog.get_logger()
 GRACE_SECONDS = 20
 """How long a worker that is told to leave lets its calls in flight finish."""
 _DEAF_SECONDS = 60
+_OPEN_FILES = 65_536
 _DATABASE_CONNECTIONS = 8
 
 
 def run(database_url: str, redis_url: str, *, settings: Settings, bwrap: Path, concurrency: int) -> None:
     logs.configure()
+    # Each running trial holds a few files, so the usual soft limit of 1,024 is some 200 trials.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, _OPEN_FILES), most_files))
     with ExitStack() as stack:
         engine = connect(database_url, pool_size=min(concurrency, _DATABASE_CONNECTIONS), pre_ping=False)
         heartbeat_engine = connect(database_url, pool_size=1, pre_ping=False)

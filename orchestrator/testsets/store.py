@@ -102,11 +102,11 @@ def _examine(engine: sa.Engine, content: TestSetContent) -> tuple[tuple[Tool, ..
     if check.problems:
         raise BadInputError(*check.problems)
     check_against_environment(content, check.tools)
-    start, end_states = starting_state(files), iter(check.end_states)
+    end_states = iter(check.end_states)
     findings = []
     for case in content.cases:
         end_state = next(end_states) if case.expected.actions else EndState()
-        context = graders.Context(content.manifest, start, end_state)
+        context = graders.Context(content.manifest, content.start, end_state)
         broken = graders.broken(case.expected, context)
         idle = not broken and graders.passes_by_doing_nothing(case.expected, context)
         findings.append(_Findings(end_state, broken and storable(broken), idle))

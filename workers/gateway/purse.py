@@ -35,7 +35,7 @@ class Purse:
         return Quote(max_tokens, input_bound * per_input + max_tokens * per_output)
 
     def exhausted(self, model: StepModel, input_bound: int, max_tokens: int) -> EarlyEndError:
-        """How the trial ends, now that a limit of `max_tokens` was all that the cap allowed and not enough."""
+        """How the trial ends, now that `max_tokens` was all that the cap allowed, and not enough."""
         cap = f"the cap of ${plain_usd(self.cap)}"
         if _affordable(model, input_bound, self.cap - self.useful) > max_tokens:
             cause = f"{cap} was reached only because lost calls and estimated costs count too"

@@ -29,10 +29,13 @@ def tool_calls_of(
 
 
 def reconcile(stop: Stop, calls: tuple[ToolCall, ...]) -> tuple[Stop, tuple[ToolCall, ...]]:
-    """Servers mix up `end` and `tool_calls`. The calls of a reply that was cut or withdrawn must not run."""
+    """Servers mix up `end` and `tool_calls`. The calls of a reply that was withdrawn must not run.
+
+    Those of one that was cut short stay, for the trial to fail on.
+    """
     if stop in ("end", "tool_calls"):
         return "tool_calls" if calls else "end", calls
-    return stop, calls if stop == "pause" else ()
+    return stop, calls if stop in ("pause", "length") else ()
 
 
 def arguments_object(text: str) -> dict[str, Any] | None:

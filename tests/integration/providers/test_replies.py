@@ -120,17 +120,20 @@ def test_tool_calls_count_whatever_the_server_calls_the_stop(model):
 @pytest.mark.parametrize(
     ("kind", "reason", "stop"),
     [
-        ("openai", "length", "length"),
         ("openai", "content_filter", "refusal"),
-        ("anthropic", "max_tokens", "length"),
         ("anthropic", "refusal", "refusal"),
         ("anthropic", "model_context_window_exceeded", "context"),
         ("anthropic", "schema_enforcement_failed", "invalid"),
     ],
 )
-def test_the_tool_calls_of_an_unfinished_reply_are_dropped_and_its_usage_kept(model, reason, stop):
+def test_the_tool_calls_of_a_withdrawn_reply_are_dropped_and_its_usage_kept(model, reason, stop):
     reply = model.get(Say("So", [("look", {})], stop=reason, output_tokens=9))
     assert (reply.stop, reply.message.tool_calls, reply.usage.output) == (stop, (), 9)
+
+
+def test_a_reply_cut_short_in_a_tool_call_says_so(model):
+    reply = model.get(Say("So", [("look", {})], stop="length", output_tokens=9))
+    assert (reply.stop, reply.message.tool_calls[0].name, reply.usage.output) == ("length", "look", 9)
 
 
 @only_anthropic

@@ -1,0 +1,53 @@
+"""One service for the tests that leave it as they found it, and a new one for each that breaks it."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from tests.model_server import ModelServer
+from tests.service import Service, settings_for
+from trialyard.embedded import programs
+from trialyard.embedded.servers import Postgres, Redis
+
+
+@pytest.fixture(scope="session")
+def _shared(tmp_path_factory):
+    # On servers of its own, as other tests stop and wipe theirs.
+    folder = tmp_path_factory.mktemp("service")
+    with (
+        Postgres(programs.ensure(), folder / "postgres") as postgres,
+        Redis(programs.ensure(), folder / "redis") as redis,
+        ModelServer() as model,
+        Service(postgres.create_database(), redis.url, folder, settings_for(model.url), workers=2) as service,
+    ):
+        yield model, service
+
+
+@pytest.fixture
+def model(_shared):
+    """The model of every service here. It answers "yes" until a test gives it another handler."""
+    server, _ = _shared
+    with server.lent(lambda seen: "yes"):
+        yield server
+
+
+@pytest.fixture
+def service(_shared, model):
+    _, running = _shared
+    yield running
+    running.cancel_all()
+
+
+@pytest.fixture
+def own_service(database_url, redis_url, tmp_path):
+    """Starts a service and its model, given the model's handler and the arguments of `Service`."""
+    with ExitStack() as stack:
+
+        def start(handler, settings="", **options):
+            model = stack.enter_context(ModelServer(handler))
+            service = Service(database_url, redis_url, tmp_path, settings_for(model.url, settings), **options)
+            stack.enter_context(service)
+            stack.callback(model.closing.set)
+            return model, service
+
+        yield start
