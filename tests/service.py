@@ -73,10 +73,11 @@ def billed(requests):
 
 
 def eventually(condition, seconds=90):
-    deadline = time.monotonic() + seconds
+    started = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.03)
+        waited = time.monotonic() - started
+        assert waited < seconds, "the condition never came true"
+        time.sleep(min(0.03 + waited / 20, 0.3))
     return value
 
 

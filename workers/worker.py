@@ -1,5 +1,6 @@
 """The worker process: a Celery worker whose threads each run one unit at a time."""
 
+import gc
 import os
 import resource
 import signal
@@ -59,6 +60,9 @@ def run(database_url: str, redis_url: str, *, settings: Settings, bwrap: Path, c
         offers = [_offer(name, provider) for name, provider in settings.providers.items()]
         leases = Leases(heartbeat_engine, Process("worker", concurrency, offers), lease_seconds())
         broker = stack.enter_context(closing(Wakeups(redis_url)))
+        # Most objects here are the libraries' own, or a starting state. Collections need not walk them often.
+        gc.freeze()
+        gc.set_threshold(20_000, 20, 20)
         Worker(Runner(engine, leases, backend, endpoints), leases, broker).run()
 
 

@@ -134,7 +134,7 @@ def _admin_token() -> str | None:
 
 @contextlib.contextmanager
 def _exit_codes(*also_no_service: type[Exception]) -> Iterator[None]:
-    no_service = (UnavailableError, StackError, *also_no_service)
+    no_service: tuple[type[Exception], ...] = (UnavailableError, StackError, *also_no_service)
     try:
         yield
     except BadInputError as error:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import builtins
 import gc
 import json
+import marshal
 import os
 import sys
 
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 FOLDER = "/bundle/environment"
+PACKED_STATE = "state.marshal"
+"""Beside the folder, a quicker copy of state.json."""
 
 
 class LoadError(BrokenError):
@@ -109,7 +112,11 @@ def read_policy() -> str | None:
 def read_state() -> dict[str, Any]:
     # The collector would walk the growing state again and again, and find nothing.
     gc.disable()
-    data = read_json("state.json", {})
+    try:
+        with open(f"{FOLDER}/../{PACKED_STATE}", "rb") as file:
+            data = marshal.loads(file.read())
+    except FileNotFoundError:
+        data = read_json("state.json", {})
     gc.freeze()
     gc.enable()
     if not isinstance(data, dict):

@@ -1,5 +1,6 @@
 """What a worker keeps in memory of the jobs and test sets that it is running."""
 
+import marshal
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from orchestrator.database.engine import statement
 from orchestrator.jobs.setup import load_setup
 from orchestrator.testsets.store import ENVIRONMENT_FOLDER, StoredTestSet, starting_state
 from orchestrator.versions import store as versions
+from workers.inside.environment import PACKED_STATE
 from workers.sandbox.backend import Bundle
 
 K = TypeVar("K")
@@ -38,7 +40,24 @@ def _load_test_set(db: sa.Connection, version_id: int) -> LoadedTestSet:
     if content.environment_hash is None:
         return LoadedTestSet(content, None, {})
     files = versions.load_files(db, version_id, ENVIRONMENT_FOLDER)
-    return LoadedTestSet(content, Bundle(content.environment_hash, files), starting_state(files))
+    start = starting_state(files)
+    bundle = Bundle(f"{content.environment_hash}/packed", files | {PACKED_STATE: _packed(start)})
+    return LoadedTestSet(content, bundle, start)
+
+
+def _packed(state: JsonValue) -> bytes:
+    """With each text written once, this loads in about half the time and memory that JSON takes."""
+    texts: dict[str, str] = {}
+
+    def shared(value: JsonValue) -> JsonValue:
+        if isinstance(value, dict):
+            return {texts.setdefault(key, key): shared(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [shared(item) for item in value]
+        return texts.setdefault(value, value) if isinstance(value, str) else value
+
+    # Every Python 3 that a sandbox may have reads format 4.
+    return marshal.dumps(shared(state), 4)
 
 
 def _remembering(engine: sa.Engine, load: Callable[[sa.Connection, K], V], size: int) -> Callable[[K], V]:
