@@ -22,6 +22,17 @@ def pytest_configure():
             del os.environ[name]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--heavy", action="store_true", help="also run the tests marked heavy")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--heavy"):
+        for item in items:
+            if item.get_closest_marker("heavy"):
+                item.add_marker(pytest.mark.skip(reason="heavy: run with --heavy, as .ci/run does"))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_default_data_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
