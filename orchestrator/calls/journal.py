@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from orchestrator.calls.messages import Reply, Usage
 from orchestrator.calls.tables import calls
+from orchestrator.pipelines.steps import GRADING_STEPS
 from orchestrator.text import storable
 from orchestrator.work.lease import HELD, Lease, LeaseLostError
 
@@ -107,8 +108,8 @@ class Answer:
     reply: Reply
     max_tokens: int
     latency_ms: float
-    cost: Decimal
-    """What the call is known to have cost: nothing, if that is unknown or an estimate."""
+    cost: Decimal | None
+    """None if it is unknown, or only an estimate."""
 
 
 @dataclass(frozen=True)
@@ -116,8 +117,9 @@ class History:
     """What the earlier attempts of a trial left."""
 
     spent: Decimal
-    answers: dict[tuple[str, str, int], Answer]
-    """By step, request hash and occurrence."""
+    """What counts towards `caps.usd`."""
+    answers: dict[tuple[str, str, str, int], Answer]
+    """By step, model, request hash and occurrence."""
 
 
 def reserve(db: sa.Connection, lease: Lease, entry: Entry) -> int | None:
@@ -162,17 +164,18 @@ def history(db: sa.Connection, trial_id: int) -> History:
     columns = (column for column in calls.c if column.name not in ("added", "head"))
     rows = db.execute(sa.select(*columns).where(calls.c.trial_id == trial_id).order_by(calls.c.id)).all()
     answers = {
-        (row.step, row.request_hash, row.occurrence): Answer(
+        (row.step, row.model, row.request_hash, row.occurrence): Answer(
             id=row.id,
             reply=Reply.model_validate(row.reply),
             max_tokens=row.max_tokens,
             latency_ms=row.latency_ms,
-            cost=Decimal(0) if row.estimated else row.cost_usd or Decimal(0),
+            cost=None if row.estimated else row.cost_usd,
         )
         for row in rows
         if row.state == "answered"
     }
-    return History(sum((row.cost_usd for row in rows if row.cost_usd), Decimal(0)), answers)
+    capped = (row.cost_usd for row in rows if row.cost_usd and row.step not in GRADING_STEPS)
+    return History(sum(capped, Decimal(0)), answers)
 
 
 def _amounts(outcome: Outcome) -> dict[str, object]:

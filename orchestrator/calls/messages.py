@@ -14,9 +14,21 @@ class ToolCall(Value):
     """As the model wrote them, so possibly not JSON."""
 
 
+class Attachment(Value):
+    name: str
+    media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"]
+    hash: str
+    """The SHA-256 of its bytes, under which they are stored."""
+    tokens: int
+    """The most that a provider can count for it."""
+    data: bytes = Field(default=b"", exclude=True, repr=False)
+    """Filled in by the worker. It never enters a sandbox or the journal."""
+
+
 class Message(Value):
     role: Literal["system", "user", "assistant", "tool"]
     content: str = ""
+    attachments: tuple[Attachment, ...] = ()
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str | None = None
     is_error: bool = False
@@ -34,6 +46,8 @@ class Request(Value):
     messages: tuple[Message, ...] = Field(min_length=1)
     tools: tuple[Tool, ...] = ()
     output_schema: dict[str, JsonValue] | None = None
+    embed: bool = False
+    """Embed each message. The reply's text is a JSON list: the cosine of the first with each of the rest."""
 
 
 class Usage(Value):

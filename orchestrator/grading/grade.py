@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import JsonValue
 
+from orchestrator.grading.fields.marks import FieldMark
 from orchestrator.shapes import Value
 
 Handoff = Literal["needed", "needless", "missed"]
@@ -11,10 +12,28 @@ Handoff = Literal["needed", "needless", "missed"]
 
 class Difference(Value):
     path: str
-    """A JSON Pointer into the state, or one of `answer`, `reply`, `calls` and `handoff`."""
+    """A JSON Pointer into the state, a field, a grader's type, or `answer`, `reply`, `calls` or `handoff`."""
+    step: str | None = None
     kind: Literal["different", "missing", "unexpected"] = "different"
     expected: JsonValue = None
     actual: JsonValue = None
+
+
+class StepMark(Value):
+    passed: bool | None = None
+    """None when nothing was expected of the step."""
+    seconds: float | None = None
+    """None when it did not run."""
+
+
+class GraderMark(Value):
+    """What one of the listed `graders` found."""
+
+    type: str
+    step: str | None = None
+    passed: bool
+    score: float | None = None
+    reason: str | None = None
 
 
 class Grade(Value):
@@ -23,3 +42,8 @@ class Grade(Value):
     cause: str | None = None
     differences: tuple[Difference, ...] = ()
     handoff: Handoff | None = None
+    failed_step: str | None = None
+    """The first step that went wrong."""
+    steps: dict[str, StepMark] = {}
+    fields: tuple[FieldMark, ...] = ()
+    graders: tuple[GraderMark, ...] = ()

@@ -1,17 +1,21 @@
 """A trial's grade. Each grader is a function that finds one way to fail, or nothing."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from pydantic import JsonValue
 
 from orchestrator.grading.differences import Mismatch, includes
 from orchestrator.grading.end_state import check_state, expected_state, protected_changes
-from orchestrator.grading.findings import Context, Finding
-from orchestrator.grading.grade import Difference, Grade, Handoff
+from orchestrator.grading.findings import Context, Finding, GraderError
+from orchestrator.grading.grade import Difference, Grade, Handoff, StepMark
+from orchestrator.grading.outputs import OutputGrading, was_refused
+from orchestrator.grading.source import texts
 from orchestrator.grading.states import UnappliableError
-from orchestrator.grading.wording import is_answer, says
+from orchestrator.grading.wording import says
 from orchestrator.testsets.cases import Action, Expected
-from orchestrator.testsets.pointers import members, pointer_to
+from orchestrator.testsets.graders import Refusal
+from orchestrator.testsets.pointers import pointer_to
 from orchestrator.text import dump_json, storable
 from orchestrator.trials.record import Record, Speech, ToolUse
 
@@ -23,6 +27,9 @@ MAX_DIFFERENCES = 50
 MAX_VALUE_LENGTH = 2000
 MAX_CAUSE_LENGTH = 500
 
+_ENDING = "ending"
+_OF_WORDS = ("wrong_answer", "wrong_reply", "missing_value", "invalid_output", "incomplete")
+
 
 def grade(record: Record, expected: Expected, context: Context) -> Grade:
     cause = broken(expected, context)
@@ -30,24 +37,73 @@ def grade(record: Record, expected: Expected, context: Context) -> Grade:
     handoff = _handoff(record, expected, context)
     if cause is not None:
         return Grade(status="error", category="broken_case", cause=cause, handoff=handoff)
+    outputs = OutputGrading(record, context)
     try:
         findings = [found for grader in GRADERS if (found := grader(record, expected, context))]
-    except UnappliableError as error:
-        cause = storable(f"the record's changes do not fit the starting state: {error}", MAX_CAUSE_LENGTH)
+        outputs.run(expected)
+        if not (findings or outputs.steps or _expects_conduct(expected)):
+            raise GraderError("all that the case expects is of steps that this pipeline does not have")
+    except (GraderError, UnappliableError) as error:
+        prefix = (
+            "" if isinstance(error, GraderError) else "the record's changes do not fit the starting state: "
+        )
+        cause = storable(f"{prefix}{error}", MAX_CAUSE_LENGTH)
         return Grade(status="error", category="grader", cause=cause, handoff=handoff)
-    if not findings:
-        return Grade(status="passed", handoff=handoff)
-    found_in = [(finding.subject, mismatch) for finding in findings for mismatch in finding.mismatches]
-    cause = storable(findings[0].cause, MAX_CAUSE_LENGTH)
+    findings = _in_order(record, findings + outputs.findings)
+    passed = Grade(
+        status="passed",
+        handoff=handoff,
+        steps=_step_marks(
+            record, findings, outputs.steps | ({None} if _expects_conduct(expected) else set())
+        ),
+        fields=tuple(outputs.fields),
+        graders=tuple(outputs.graders),
+    )
+    return passed.model_copy(update=_failure(record, findings)) if findings else passed
+
+
+def _expects_conduct(expected: Expected) -> bool:
+    """Whether anything is expected beyond outputs."""
+    return expected.model_copy(update={"answer": None, "fields": {}, "steps": {}, "graders": ()}).can_fail
+
+
+def _in_order(record: Record, findings: list[Finding]) -> list[Finding]:
+    """By step. What is found of the pipeline as a whole is laid to the step that gave its output."""
+    order = {run.name: position for position, run in enumerate(record.runs)}
+    placed = [finding if finding.step else replace(finding, step=record.output_step) for finding in findings]
+    return sorted(placed, key=lambda finding: order.get(finding.step or "", len(order)))
+
+
+def _step_marks(record: Record, findings: list[Finding], graded: set[str | None]) -> dict[str, StepMark]:
+    wrong = {finding.step for finding in findings}
+    graded = graded | wrong | ({record.output_step} if None in graded else set())
+    return {
+        run.name: StepMark(
+            passed=run.name not in wrong if run.name in graded else None,
+            seconds=None if run.skipped else run.seconds,
+        )
+        for run in record.runs
+    }
+
+
+def _failure(record: Record, findings: list[Finding]) -> dict[str, object]:
+    first = findings[0]
+    category, cause = first.category, first.cause
+    if record.failure and any(finding.subject == _ENDING for finding in findings):
+        category, cause = record.failure.category, record.failure.cause
+    elif record.truncated and category in _OF_WORDS:
+        category, cause = "truncated", f"a reply was cut short at max_tokens, and {cause}"
+    found_in = [(finding, mismatch) for finding in findings for mismatch in finding.mismatches]
+    cause = storable(cause, MAX_CAUSE_LENGTH)
     if len(found_in) > MAX_DIFFERENCES:
         cause += f" (the first {MAX_DIFFERENCES} of {len(found_in):,} differences are kept)"
-    return Grade(
-        status="failed",
-        category=findings[0].category,
-        cause=cause,
-        differences=tuple(_difference(*pair) for pair in found_in[:MAX_DIFFERENCES]),
-        handoff=handoff,
-    )
+    return {
+        "status": "failed",
+        "category": category,
+        "cause": cause,
+        "failed_step": first.step,
+        "differences": tuple(_difference(*pair, len(record.runs) > 1) for pair in found_in[:MAX_DIFFERENCES]),
+    }
 
 
 def passes_by_doing_nothing(expected: Expected, context: Context) -> bool:
@@ -80,7 +136,12 @@ def _flaws(expected: Expected, context: Context) -> Iterator[str]:
 
 
 def check_finished(record: Record, expected: Expected, context: Context) -> Finding | None:
-    return Finding(record.failure.category, record.failure.cause, []) if record.failure else None
+    wanted = (
+        grader for grader in expected.all_graders() if isinstance(grader, Refusal) and not grader.negate
+    )
+    if record.failure is None or any(was_refused(record, grader) for grader in wanted):
+        return None
+    return Finding(record.failure.category, record.failure.cause, [], _ENDING, record.failure.step)
 
 
 def check_forbidden_calls(record: Record, expected: Expected, context: Context) -> Finding | None:
@@ -99,7 +160,7 @@ def check_reply(record: Record, expected: Expected, context: Context) -> Finding
     if not unsaid:
         return None
     found = [Mismatch((), "missing", expected=text) for text in unsaid]
-    return _wrong_words(record, "wrong_reply", f"no reply contains {unsaid[0]!r}", found, "reply")
+    return Finding("wrong_reply", f"no reply contains {unsaid[0]!r}", found, "reply")
 
 
 def check_required_calls(record: Record, expected: Expected, context: Context) -> Finding | None:
@@ -121,14 +182,6 @@ def check_handoff(record: Record, expected: Expected, context: Context) -> Findi
     return Finding("missed_handoff", "the agent did not hand off", found, "handoff")
 
 
-def check_answer(record: Record, expected: Expected, context: Context) -> Finding | None:
-    accepted = expected.answer if isinstance(expected.answer, list) else [expected.answer]
-    if expected.answer is None or any(is_answer(record.output, answer) for answer in accepted):
-        return None
-    found = [Mismatch((), "different", expected.answer, record.output)]
-    return _wrong_words(record, "wrong_answer", "the output is not an accepted answer", found, "answer")
-
-
 GRADERS: tuple[Grader, ...] = (
     check_finished,
     check_forbidden_calls,
@@ -136,15 +189,8 @@ GRADERS: tuple[Grader, ...] = (
     check_reply,
     check_required_calls,
     check_handoff,
-    check_answer,
 )
 """The first that finds something gives the failure its category."""
-
-
-def _wrong_words(record: Record, category: str, cause: str, found: list[Mismatch], subject: str) -> Finding:
-    if record.truncated:
-        return Finding("truncated", f"a reply was cut short at max_tokens, and {cause}", found, subject)
-    return Finding(category, cause, found, subject)
 
 
 def _tool_uses(record: Record) -> list[ToolUse]:
@@ -164,15 +210,7 @@ def _replies(record: Record) -> Iterator[str]:
     turns = [turn for turn in record.turns if turn.role != "customer"]
     if turns:
         return (turn.text for turn in turns if isinstance(turn, Speech) and not turn.aside)
-    return _texts(record.output)
-
-
-def _texts(value: JsonValue) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for member in members(value).values():
-            yield from _texts(member)
-    elif value is not None:
-        yield str(value)
+    return texts(record.output)
 
 
 def _handoff(record: Record, expected: Expected, context: Context) -> Handoff | None:
@@ -193,9 +231,10 @@ def _handed_off(record: Record, context: Context) -> bool:
     return any(use.name in tools and not use.refused for use in _tool_uses(record))
 
 
-def _difference(subject: str | None, mismatch: Mismatch) -> Difference:
+def _difference(finding: Finding, mismatch: Mismatch, name_the_step: bool) -> Difference:
     return Difference(
-        path=subject or storable(pointer_to(mismatch.at), MAX_VALUE_LENGTH),
+        path=storable(finding.subject or pointer_to(mismatch.at), MAX_VALUE_LENGTH),
+        step=finding.step if name_the_step else None,
         kind=mismatch.kind,
         expected=_bounded(mismatch.expected),
         actual=_bounded(mismatch.actual),

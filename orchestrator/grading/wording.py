@@ -26,6 +26,10 @@ _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff\ua
 _NUMBER_BEFORE = re.compile(r"(?:[0-9][.,]|(?<![\w.])\.|(?<![\w-])-[$€£¥]?)\Z")
 """What makes the digits after it part of another number: 5.|5, .|5, -|5 and -$|5."""
 _NUMBER_AFTER = re.compile(r"[.,][0-9]")
+_LONE_NUMBER = re.compile(
+    r"(?<![\w.])((?<![\w-])-)?[$€£¥]?((?:[0-9]++(?:\.[0-9]++)?+|\.[0-9]++)(?:e[-+]?[0-9]{1,3})?+)(?![0-9]|\.[0-9])"
+)
+_WORD = re.compile(r"[0-9]+(?:\.[0-9]+)+|[^\W_]+")
 _TIME_OR_FRACTION = re.compile(r"[0-9][:/][0-9]")
 
 
@@ -47,12 +51,26 @@ def says(reply: str, wanted: str) -> bool:
 
 def is_answer(output: JsonValue, answer: JsonValue) -> bool:
     """Whether the whole output is this answer."""
-    if isinstance(output, str) and isinstance(answer, dict | list):
-        try:
-            output = load_json(_unfenced(output))
-        except ValueError:
-            return False
-    return _same(output, answer)
+    return _same(as_json(output) if isinstance(answer, dict | list) else output, answer)
+
+
+def as_json(output: JsonValue) -> JsonValue:
+    """What text holds, if it is JSON, with or without a code fence. Anything else, as it is."""
+    try:
+        parsed: JsonValue = load_json(unfenced(output)) if isinstance(output, str) else output
+    except ValueError:
+        return output
+    return parsed
+
+
+def numbers_in(text: str) -> list[Decimal]:
+    """The numbers that stand alone, so none from A4 or 1.2.3."""
+    return [Decimal(sign + digits) for sign, digits in _LONE_NUMBER.findall(_normal(text))]
+
+
+def words_of(text: str) -> list[str]:
+    """In a script that has no spaces, each character counts as a word."""
+    return _WORD.findall(_UNSPACED.sub(r" \g<0> ", _normal(text)))
 
 
 def _same(output: JsonValue, answer: JsonValue) -> bool:
@@ -66,7 +84,7 @@ def _same(output: JsonValue, answer: JsonValue) -> bool:
 
 
 def _meaning(text: str) -> str | Decimal:
-    text = _normal(_unfenced(text))
+    text = _normal(unfenced(text))
     for _ in range(_MOST_WRAPPERS):
         if len(text) > 1 and text.endswith(".") and not text.endswith(".."):
             text = text[:-1].rstrip()
@@ -79,7 +97,7 @@ def _meaning(text: str) -> str | Decimal:
     return _without_padding(text) if _AMOUNT.fullmatch(text) else text
 
 
-def _unfenced(text: str) -> str:
+def unfenced(text: str) -> str:
     fenced = _FENCED.fullmatch(text.strip())
     return fenced[1] if fenced else text
 

@@ -11,6 +11,7 @@ from orchestrator.jobs.planning import Planned, make_plan
 from orchestrator.jobs.spec import JobSpec
 from orchestrator.jobs.tables import jobs
 from orchestrator.jobs.views import DryRun, Plan
+from orchestrator.pipelines.steps import GRADING_STEPS
 from orchestrator.shapes import plain_usd
 from orchestrator.trials.tables import trials
 from orchestrator.versions.tables import versions
@@ -31,10 +32,15 @@ def dry_run(db: sa.Connection, caller: Caller, spec: JobSpec) -> DryRun:
             model.price and not any(dict(model.price.rates).values()) for model in plan.models.values()
         )
         # Calls that are cut off are paid for too, so only the limits bound a trial, not its number of calls.
-        worst = Decimal(0) if free else min(plan.budget_usd, plan.caps.usd * total)
+        judged = not GRADING_STEPS.isdisjoint(plan.models)
+        worst = (
+            Decimal(0) if free else plan.budget_usd if judged else min(plan.budget_usd, plan.caps.usd * total)
+        )
         per_trial, sample = _usual_cost(db, caller, planned)
         if per_trial is not None:
-            likely = (min(per_trial, plan.caps.usd) * total).quantize(_MILLIONTH)
+            likely = min(
+                per_trial * total, Decimal("Infinity") if judged else plan.caps.usd * total
+            ).quantize(_MILLIONTH)
             if likely > plan.budget_usd:
                 warnings.append(f"The budget of ${plain_usd(plan.budget_usd)} will probably run out.")
         warnings += _unaffordable_calls(plan)

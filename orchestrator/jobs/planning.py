@@ -8,10 +8,11 @@ import sqlalchemy as sa
 from orchestrator.access.caller import Caller
 from orchestrator.errors import BadInputError, Problem, TooLargeError, choices
 from orchestrator.jobs.spec import DEFAULT_BUDGET_USD, DEFAULT_CAP_USD, MAX_TRIALS_PER_JOB, JobSpec
-from orchestrator.jobs.step_models import resolve_model
+from orchestrator.jobs.step_models import judge_notes, resolve_model
 from orchestrator.jobs.views import Plan, StepModel, TrialCaps
-from orchestrator.pipelines.steps import CUSTOMER, DEFAULT, Pipeline
+from orchestrator.pipelines.steps import CUSTOMER, DEFAULT, EMBEDDINGS, RESERVED_NAMES, Pipeline
 from orchestrator.pipelines.store import pipeline_for
+from orchestrator.providers.catalogue import REPLAY
 from orchestrator.providers.queries import offers
 from orchestrator.recordings.tables import recorded_trials
 from orchestrator.shapes import plain_usd
@@ -51,7 +52,7 @@ def make_plan(db: sa.Connection, caller: Caller, spec: JobSpec) -> Planned:
     _check_size(spec, found.cases)
     pipeline = pipeline_for(version, content, has_customer=found.has_customer)
     _check_fit(pipeline, content, has_customer=found.has_customer)
-    steps = [step.name for step in pipeline.steps] + [CUSTOMER] * found.has_customer
+    steps = pipeline.model_steps + [CUSTOMER] * found.has_customer + content.needs.models
     models = _models(db, caller, spec, steps)
     caps = TrialCaps(
         steps=spec.caps.steps, seconds=spec.caps.seconds, usd=_or(spec.caps.usd, DEFAULT_CAP_USD)
@@ -72,7 +73,10 @@ def make_plan(db: sa.Connection, caller: Caller, spec: JobSpec) -> Planned:
         min_graded=spec.min_graded,
         holdout=spec.holdout,
         labels=spec.labels,
-        notes=replay_notes + _price_notes(spec, models),
+        notes=replay_notes
+        + _price_notes(spec, models)
+        + _step_notes(pipeline, content)
+        + judge_notes(models),
     )
     return Planned(plan, pipeline, test_set.id, version.id if version else None, selection, warnings)
 
@@ -99,9 +103,9 @@ def _check_fit(pipeline: Pipeline, test_set: StoredTestSet, *, has_customer: boo
 
 
 def _models(db: sa.Connection, caller: Caller, spec: JobSpec, steps: list[str]) -> dict[str, StepModel]:
-    known = {*steps, DEFAULT, CUSTOMER}
+    known = {*steps, *RESERVED_NAMES}
     problems = [
-        Problem(message=f"the pipeline has no such step; {choices(name, known)}", field=f"models.{name}")
+        Problem(message=f"no step of this name calls a model; {choices(name, known)}", field=f"models.{name}")
         for name in spec.models
         if name not in known
     ]
@@ -111,14 +115,23 @@ def _models(db: sa.Connection, caller: Caller, spec: JobSpec, steps: list[str]) 
             for step in steps
             if step not in spec.models
         ]
+    elif EMBEDDINGS in steps and EMBEDDINGS not in spec.models and spec.models[DEFAULT].provider != REPLAY:
+        message = "the test set grades by embeddings, so name an embedding model"
+        problems.append(Problem(message=message, field=f"models.{EMBEDDINGS}"))
     if problems:
         raise BadInputError(*problems)
     published = offers(db)
     resolved = {
-        name: resolve_model(db, caller, published, settings, f"models.{name}")
-        for name, settings in spec.models.items()
+        name: resolve_model(db, caller, published, settings, name) for name, settings in spec.models.items()
     }
     return {step: resolved[step if step in resolved else DEFAULT] for step in steps}
+
+
+def _step_notes(pipeline: Pipeline, test_set: StoredTestSet) -> list[str]:
+    absent = sorted(set(test_set.needs.steps) - {step.name for step in pipeline.steps})
+    return [
+        f"The pipeline has no step {name!r}, so what the cases expect of it is not graded." for name in absent
+    ]
 
 
 def _price_notes(spec: JobSpec, models: dict[str, StepModel]) -> list[str]:

@@ -9,10 +9,13 @@ from orchestrator.calls.tables import budgets
 from orchestrator.errors import BadInputError, ConflictError
 from orchestrator.jobs.queries import count_trials, job_row
 from orchestrator.jobs.spec import RegradeSpec, RetrySpec
+from orchestrator.jobs.step_models import OWN_JUDGE_NOTE, judge_notes, resolve_model
 from orchestrator.jobs.tables import jobs
-from orchestrator.jobs.views import Plan
+from orchestrator.jobs.views import Plan, StepModel
+from orchestrator.providers.queries import offers
 from orchestrator.reports.store import keep_report
 from orchestrator.shapes import plain_usd
+from orchestrator.testsets.store import StoredTestSet
 from orchestrator.testsets.tables import cases
 from orchestrator.trials.tables import trials
 from orchestrator.versions import store as versions
@@ -44,6 +47,7 @@ def regrade(db: sa.Connection, caller: Caller, job_id: str, spec: RegradeSpec) -
     job = _ended(db, caller, job_id)
     version = versions.find_for_field(db, caller, "test_set", spec.test_set or job.test_set_name, "test_set")
     _require_same_inputs(db, caller, job, version)
+    _choose_graders(db, caller, job, spec, StoredTestSet.model_validate(version.content).needs.models)
     if not queue.requeue_trials(db, job_id, trials.c.record.is_not(None)):
         raise ConflictError(f"no trial of job {job_id} has a record to grade")
     _reopen(db, job, version.id)
@@ -75,6 +79,28 @@ def _require_same_inputs(db: sa.Connection, caller: Caller, job: Any, version: v
         how = "has another input, customer, environment or holdout" if changed.found else "is missing"
         message = f"in {version.ref}, {case} {how}, so the stored trials say nothing of it; run a new job"
         raise BadInputError.at(message, field="test_set")
+
+
+def _choose_graders(
+    db: sa.Connection, caller: Caller, job: Any, spec: RegradeSpec, needed: list[str]
+) -> None:
+    plan = Plan.model_validate(job.plan)
+    chosen: dict[str, StepModel] = {
+        step: resolve_model(db, caller, offers(db), settings, step) for step, settings in spec.models.items()
+    }
+    models = plan.models | chosen
+    for step in needed:
+        if step not in models:
+            raise BadInputError.at("this version's graders need this model", field=f"models.{step}")
+    priced = all(model.price for model in plan.models.values())
+    for step, model in chosen.items():
+        if priced and model.price is None:
+            message = "its price is unknown, so the job's budget could not be enforced"
+            raise BadInputError.at(message, field=f"models.{step}")
+    notes = [note for note in plan.notes if note != OWN_JUDGE_NOTE] + judge_notes(models)
+    plan = plan.model_copy(update={"models": models, "notes": notes})
+    values = {"plan": plan.model_dump(mode="json"), "providers": plan.providers}
+    db.execute(sa.update(jobs).where(jobs.c.id == job.id).values(values))
 
 
 def _reopen(db: sa.Connection, job: Any, graded_against_id: int) -> None:

@@ -1,4 +1,4 @@
-"""The parts of a job that a worker needs for each of its trials. None of them ever changes."""
+"""The parts of a job that a worker needs for each of its trials. They last a revision."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -87,3 +87,5 @@ class RetrySpec(Input):
 class RegradeSpec(Input):
     test_set: Reference | None = None
     """A version with the same inputs. Left out, the latest version of the job's test set."""
+    models: dict[Literal["judge", "embeddings"], ModelSettings] = Field(default_factory=dict)
+    """In place of the job's own, or for graders that the job did not need."""

@@ -10,6 +10,7 @@ from orchestrator.access.caller import Caller
 from orchestrator.errors import BadInputError, Problem, choices
 from orchestrator.jobs.spec import REFERENCE_PATTERN, ModelSettings
 from orchestrator.jobs.views import StepModel
+from orchestrator.pipelines.steps import EMBEDDINGS, JUDGE, RESERVED_NAMES
 from orchestrator.providers.catalogue import REPLAY, Offer
 from orchestrator.providers.kinds import unsupported_settings
 from orchestrator.providers.price_list import find_price
@@ -17,12 +18,14 @@ from orchestrator.providers.prices import Price, Rates
 from orchestrator.versions import store as versions
 
 _FREE = Price(rates=Rates(**dict.fromkeys(Rates.model_fields, Decimal(0))), source=REPLAY)
+OWN_JUDGE_NOTE = "The judge is one of the models that it judges, and models tend to favour their own work."
 _USUAL_KEYS = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
 
 
 def resolve_model(
-    db: sa.Connection, caller: Caller, offers: Mapping[str, Offer], settings: ModelSettings, field: str
+    db: sa.Connection, caller: Caller, offers: Mapping[str, Offer], settings: ModelSettings, step: str
 ) -> StepModel:
+    field = f"models.{step}"
     if settings.provider == REPLAY:
         if not re.fullmatch(REFERENCE_PATTERN, settings.name):
             raise BadInputError.at("a recording is named replay/name or replay/name@version", field=field)
@@ -39,7 +42,19 @@ def resolve_model(
     if unsupported := unsupported_settings(offer.kind, settings):
         message = f"is not a setting for a provider of kind {offer.kind}"
         raise BadInputError(*(Problem(message=message, field=f"{field}.{name}") for name in unsupported))
+    if step == EMBEDDINGS:
+        if offer.kind != "openai":
+            raise BadInputError.at(f"a provider of kind {offer.kind} has no embeddings", field=field)
+        settings = settings.model_copy(update={"max_tokens": 1})
     price = find_price(
         settings.name, kind=offer.kind, list_provider=offer.list_provider, overrides=offer.prices
     )
     return StepModel(settings=settings, price=price)
+
+
+def judge_notes(models: Mapping[str, StepModel]) -> list[str]:
+    judge = models.get(JUDGE)
+    rivals = {model.settings.model for step, model in models.items() if step not in RESERVED_NAMES}
+    if judge is None or judge.recording or judge.settings.model not in rivals:
+        return []
+    return [OWN_JUDGE_NOTE]

@@ -11,7 +11,6 @@ from orchestrator.errors import BadInputError
 from orchestrator.jobs.planning import Planned, make_plan
 from orchestrator.jobs.spec import JobSpec
 from orchestrator.jobs.tables import jobs
-from orchestrator.providers.catalogue import REPLAY
 from orchestrator.testsets.tables import cases
 from orchestrator.text import digest
 from orchestrator.trials.tables import trials
@@ -26,7 +25,6 @@ def submit(db: sa.Connection, caller: Caller, spec: JobSpec, idempotency_key: st
         return earlier
     planned = make_plan(db, caller, spec)
     job_id = secrets.token_hex(8)
-    providers = {model.settings.provider for model in planned.plan.models.values()} - {REPLAY}
     row = insert(jobs).values(
         id=job_id,
         project=caller.project,
@@ -34,7 +32,7 @@ def submit(db: sa.Connection, caller: Caller, spec: JobSpec, idempotency_key: st
         test_set_id=planned.test_set_id,
         graded_against_id=planned.test_set_id,
         pipeline_id=planned.pipeline_id,
-        providers=sorted(providers),
+        providers=planned.plan.providers,
         idempotency_key=idempotency_key,
         spec_hash=spec_hash,
         created_by=caller.name,

@@ -45,12 +45,12 @@ class TrialCaps(Value):
 
 
 class Plan(Value):
-    """A job with every name, default and price resolved. It never changes."""
+    """A job with every name, default and price resolved. Only grading again can change it."""
 
     test_set: VersionRef
     pipeline: VersionRef | None
     models: dict[str, StepModel]
-    """By step, the customer included."""
+    """By step, the customer and the graders' models included."""
     cases: int
     trials: int
     caps: TrialCaps
@@ -60,6 +60,11 @@ class Plan(Value):
     labels: dict[str, str]
     notes: list[str]
     """What a reader must know to trust this job's numbers."""
+
+    @property
+    def providers(self) -> list[str]:
+        """Those that a worker must have to run it."""
+        return sorted({model.settings.provider for model in self.models.values() if not model.recording})
 
 
 class StopReason(Value):

@@ -8,7 +8,10 @@ from orchestrator.shapes import Value
 
 CUSTOMER = "customer"
 DEFAULT = "default"
-RESERVED_NAMES = frozenset({CUSTOMER, DEFAULT, "judge"})
+JUDGE = "judge"
+EMBEDDINGS = "embeddings"
+GRADING_STEPS = frozenset({JUDGE, EMBEDDINGS})
+RESERVED_NAMES = GRADING_STEPS | {CUSTOMER, DEFAULT}
 
 
 class Step(Value):
@@ -21,6 +24,11 @@ class Step(Value):
 
 class Pipeline(Value):
     steps: tuple[Step, ...]
+
+    @property
+    def model_steps(self) -> list[str]:
+        """The steps for which a job names a model."""
+        return [step.name for step in self.steps]
 
     @property
     def has_agent(self) -> bool:

@@ -1,5 +1,6 @@
 """A job that has ended, as a recording."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ from orchestrator.calls.tables import calls
 from orchestrator.errors import ConflictError
 from orchestrator.jobs.queries import job_row
 from orchestrator.jobs.views import Plan
+from orchestrator.pipelines.steps import GRADING_STEPS
 from orchestrator.recordings.lines import Header, RecordedCall, RecordedTrial
 from orchestrator.shapes import Input
 from orchestrator.text import dump_json
@@ -54,14 +56,18 @@ def _lines(engine: sa.Engine, caller: Caller, job_id: str, header: Header) -> It
             rows = db.execute(
                 recorded.where(trials.c.id > last).order_by(trials.c.id).limit(_TRIALS_AT_ONCE)
             ).all()
-            columns = (calls.c.id, calls.c.step, calls.c.reply, calls.c.latency_ms, calls.c.request_hash)
+            columns = (column for column in calls.c if column.name not in ("added", "head"))
             query = sa.select(*columns).where(calls.c.trial_id.in_([row.id for row in rows]))
-            journal = {call.id: call for call in db.execute(query)}
+            journal = {call.id: call for call in db.execute(query.order_by(calls.c.id))}
         if not rows:
             return
+        for_grading = defaultdict(list)
+        for call in journal.values():
+            if call.step in GRADING_STEPS and call.state == "answered":
+                for_grading[call.trial_id].append(call.id)
         for row in rows:
             record = Record.model_validate(row.record)
-            used = tuple(_recorded(journal[call_id]) for call_id in record.calls)
+            used = tuple(_recorded(journal[call_id]) for call_id in (*record.calls, *for_grading[row.id]))
             yield _line(
                 RecordedTrial(
                     case=row.case_id, trial=row._mapping["index"], calls=used, failure=record.failure

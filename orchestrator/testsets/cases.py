@@ -1,6 +1,6 @@
 """The cases of a test set and its `test-set.yaml`, as their authors write them."""
 
-import re
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -14,48 +14,29 @@ from pydantic import (
     model_validator,
 )
 
+from orchestrator.grading.fields.form import DateOrder, Fields, FieldType
 from orchestrator.shapes import Input, Name
+from orchestrator.testsets.graders import Graders, GraderSpec
 from orchestrator.testsets.pointers import keys_of, pointer_to
+from orchestrator.testsets.words import CaseId, Phrase, Pointer, Tag, Text, integer_as_text
 
-MAX_ID_LENGTH = 200
-MAX_TAG_LENGTH = 100
 MAX_TAGS_PER_CASE = 20
-
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-"""What would break a line or turn its direction wherever an id or a tag is shown."""
-
-
-def _integer_as_text(value: Any) -> Any:
-    return str(value) if type(value) is int else value
-
-
-def _not_blank(text: str) -> str:
-    if not text.strip():
-        raise ValueError("is empty")
-    return text
-
-
-def _printable(text: str) -> str:
-    if found := _CONTROL.search(text):
-        raise ValueError(f"has the control character U+{ord(found[0]):04X}")
-    return _not_blank(text)
-
-
-def _pointer(text: str) -> str:
-    keys_of(text)
-    return text
+MAX_ATTACHMENTS = 20
 
 
 def _call_from_name(value: Any) -> Any:
     return {"name": value} if isinstance(value, str) else value
 
 
-Text = Annotated[str, AfterValidator(_not_blank)]
-CaseId = Annotated[
-    str, Field(max_length=MAX_ID_LENGTH), BeforeValidator(_integer_as_text), AfterValidator(_printable)
-]
-Tag = Annotated[str, Field(max_length=MAX_TAG_LENGTH), AfterValidator(_printable)]
-Pointer = Annotated[str, AfterValidator(_pointer)]
+def _check_answer(answer: JsonValue) -> JsonValue:
+    accepted = answer if isinstance(answer, list) else [answer]
+    blank = any(isinstance(one, str) and not one.strip() for one in accepted)
+    if answer is not None and (blank or not accepted or None in accepted):
+        raise ValueError("an accepted answer is empty")
+    return answer
+
+
+Answer = Annotated[JsonValue, AfterValidator(_check_answer)]
 
 
 class Action(Input):
@@ -74,28 +55,35 @@ class Rules(Input):
     unordered: tuple[Pointer, ...] = ()
     required_calls: tuple[CallRule, ...] = ()
     forbidden_calls: tuple[CallRule, ...] = ()
+    graders: Graders = ()
 
     @property
     def can_fail(self) -> bool:
-        return bool(self.unchanged or self.required_calls or self.forbidden_calls)
+        return bool(self.unchanged or self.required_calls or self.forbidden_calls or self.graders)
+
+
+class StepExpected(Input):
+    answer: Answer = None
+    fields: Fields = Field(default_factory=dict)
+    graders: Graders = ()
+    skipped: StrictBool | None = None
+
+    @model_validator(mode="after")
+    def _check_something_is_expected(self) -> Self:
+        if self.answer is None and self.skipped is None and not (self.fields or self.graders):
+            raise ValueError("nothing is expected of this step")
+        return self
 
 
 class Expected(Rules):
-    answer: JsonValue = None
+    answer: Answer = None
+    fields: Fields = Field(default_factory=dict)
+    steps: dict[Name, StepExpected] = Field(default_factory=dict)
     actions: tuple[Action, ...] | None = None
     changes: dict[Pointer, JsonValue] | None = None
     removed: tuple[Pointer, ...] | None = None
-    reply_contains: tuple[Annotated[Text, BeforeValidator(_integer_as_text)], ...] = ()
+    reply_contains: tuple[Phrase, ...] = ()
     handoff: StrictBool | None = None
-
-    @field_validator("answer")
-    @classmethod
-    def _check_answer(cls, answer: JsonValue) -> JsonValue:
-        accepted = answer if isinstance(answer, list) else [answer]
-        blank = any(isinstance(one, str) and not one.strip() for one in accepted)
-        if answer is not None and (blank or not accepted or None in accepted):
-            raise ValueError("an accepted answer is empty")
-        return answer
 
     @model_validator(mode="after")
     def _check_paths_are_apart(self) -> Self:
@@ -115,7 +103,19 @@ class Expected(Rules):
     @property
     def can_fail(self) -> bool:
         stated = self.answer is not None or self.handoff is not None or bool(self.reply_contains)
-        return stated or self.fixes_state or super().can_fail
+        return stated or bool(self.fields or self.steps) or self.fixes_state or super().can_fail
+
+    def forms(self) -> Iterator[tuple[str | None, Fields]]:
+        """The expected fields of the pipeline's output, under None, and of each step's."""
+        if self.fields:
+            yield None, self.fields
+        yield from ((name, step.fields) for name, step in self.steps.items() if step.fields)
+
+    def all_graders(self) -> Iterator[GraderSpec]:
+        """Those listed under a step have it as their `step`."""
+        yield from self.graders
+        for name, step in self.steps.items():
+            yield from (grader.model_copy(update={"step": name}) for grader in step.graders)
 
     def plus(self, rules: Rules) -> Self:
         """With a test set's rules added to the case's own."""
@@ -127,6 +127,10 @@ class Case(Input):
     id: CaseId
     input: JsonValue = None
     customer: Text | None = None
+    attachments: tuple[Text, ...] = Field(default=(), max_length=MAX_ATTACHMENTS)
+    """Images and PDFs among the test set's files."""
+    source_text: Text | None = None
+    """What the attachments say, for the graders alone."""
     expected: Expected
     tags: tuple[Tag, ...] = Field(default=(), max_length=MAX_TAGS_PER_CASE)
     origin: Literal["real", "synthetic"] = "real"
@@ -151,8 +155,8 @@ class Case(Input):
 
     @model_validator(mode="after")
     def _check_something_is_asked(self) -> Self:
-        if self.input is None and self.customer is None:
-            raise ValueError("a case needs an `input` or a `customer`")
+        if self.input is None and self.customer is None and not self.attachments:
+            raise ValueError("a case needs an `input`, a `customer` or `attachments`")
         return self
 
 
@@ -167,10 +171,12 @@ class EnvironmentSettings(Input):
 
 
 class Manifest(Input):
-    name: Annotated[Name, BeforeValidator(_integer_as_text)] | None = None
+    name: Annotated[Name, BeforeValidator(integer_as_text)] | None = None
     description: str = Field(default="", max_length=10_000)
     environment: EnvironmentSettings = EnvironmentSettings()
     grading: Rules = Rules()
+    fields: dict[Tag, FieldType] = Field(default_factory=dict)
+    date_order: DateOrder | None = None
 
     @model_validator(mode="before")
     @classmethod

@@ -13,7 +13,7 @@ from orchestrator.documents import YamlFile, decode, parse_json, read_json, text
 from orchestrator.errors import MAX_PROBLEMS, BadInputError, Problem, TooLargeError, choices, problems_of
 from orchestrator.grading.states import State, UnappliableError, after, stated_changes
 from orchestrator.testsets.cases import Case, Expected, Manifest, Rules
-from orchestrator.testsets.hashes import files_digest, input_digest, scheme_hash, version_hash
+from orchestrator.testsets.hashes import files_digest, scheme_hash, version_hash
 from orchestrator.testsets.pointers import find, keys_of
 
 MAX_CASES = 100_000
@@ -35,7 +35,7 @@ _MISNAMED = {
     "tools.py": TOOLS,
 }
 """Near misses, in lower case. Passed over in silence, they would leave a job without its rules or tools."""
-_WITHOUT_ENVIRONMENT = frozenset({"answer", "reply_contains"})
+_WITHOUT_ENVIRONMENT = frozenset({"answer", "reply_contains", "fields", "steps", "graders"})
 _NEEDS_ENVIRONMENT = f"needs an environment, and there is no {TOOLS}"
 
 _Complaint = tuple[str, str]
@@ -94,18 +94,6 @@ def read_test_set(files: Mapping[str, bytes]) -> TestSetContent:
     )
 
 
-def input_hash(content: TestSetContent, case: Case) -> str:
-    """Of all that the pipeline and the customer see."""
-    endings = sorted(set(content.manifest.environment.ends_conversation))
-    return scheme_hash([input_digest(case), case.customer, content.environment_hash, [*endings]])
-
-
-def grading_hash(content: TestSetContent, case: Case) -> str:
-    """Of all that decides the grade of a given record."""
-    expected = case.expected.plus(content.manifest.grading).model_dump(exclude_defaults=True)
-    return scheme_hash([expected, [*sorted(set(content.manifest.environment.handoff_tools))]])
-
-
 def check_against_environment(content: TestSetContent, tools: Sequence[Tool]) -> None:
     """Raises BadInputError for rules that name a tool or a place that the environment does not have."""
     problems = list(islice(_environment_problems(content, {tool.name for tool in tools}), MAX_PROBLEMS))
@@ -145,7 +133,8 @@ def _layout_problems(files: Mapping[str, bytes]) -> Iterator[Problem]:
 def _read_manifest(raw: bytes, *, has_environment: bool) -> Manifest:
     file = YamlFile(MANIFEST, raw)
     manifest = file.validate(Manifest)
-    given = manifest.model_dump(include={"environment", "grading"}, exclude_defaults=True)
+    rules = manifest.model_copy(update={"grading": manifest.grading.model_copy(update={"graders": ()})})
+    given = rules.model_dump(include={"environment", "grading"}, exclude_defaults=True)
     if given and not has_environment:
         raise BadInputError(*(file.problem(_NEEDS_ENVIRONMENT, key) for key in given))
     return manifest

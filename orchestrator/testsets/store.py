@@ -1,7 +1,9 @@
 """Pushing a test set, and reading its cases back."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,17 +14,17 @@ from orchestrator.calls.messages import Tool
 from orchestrator.database.bulk import copy_rows
 from orchestrator.database.pages import Window, read_page
 from orchestrator.documents import read_json
-from orchestrator.errors import BadInputError
+from orchestrator.errors import MAX_PROBLEMS, BadInputError, Problem
 from orchestrator.grading import graders
 from orchestrator.shapes import Page, Value
 from orchestrator.testsets import checks
+from orchestrator.testsets.attachments import Attached
 from orchestrator.testsets.cases import Case, Manifest
 from orchestrator.testsets.environment import EndState
+from orchestrator.testsets.examination import Examined, Examiner, GradingNeeds
 from orchestrator.testsets.reading import (
     TestSetContent,
     check_against_environment,
-    grading_hash,
-    input_hash,
     read_test_set,
 )
 from orchestrator.testsets.tables import cases
@@ -33,6 +35,7 @@ from orchestrator.versions.store import Draft, Pushed
 ENVIRONMENT_FOLDER = "environment/"
 _STATE_FILE = ENVIRONMENT_FOLDER + "state.json"
 _BROKEN_CASES_LISTED = 100
+_NOTICES_LISTED = 1000
 
 
 class StoredTestSet(Value):
@@ -41,6 +44,14 @@ class StoredTestSet(Value):
     manifest: Manifest = Manifest()
     environment_hash: str | None = None
     tools: tuple[Tool, ...] = ()
+    needs: GradingNeeds = GradingNeeds()
+
+
+@dataclass(frozen=True)
+class StoredCase:
+    case: Case
+    end_state: EndState | None
+    attached: Attached
 
 
 @dataclass(frozen=True)
@@ -58,14 +69,22 @@ def push(engine: sa.Engine, caller: Caller, name: str, files: Mapping[str, bytes
     with engine.connect() as db:
         if known := versions.with_hash(db, caller, "test_set", name, content.hash):
             return known
-    tools, findings = _examine(engine, content)
-    stored = StoredTestSet(manifest=content.manifest, environment_hash=content.environment_hash, tools=tools)
-    draft = Draft("test_set", name, content.hash, stored, _summary(content, tools, findings), content.files)
+    examiner = Examiner(content.manifest, content.files, content.environment_hash, content.cases)
+    examined = _examine_cases(examiner, content)
+    tools, findings = _examine(engine, content, examiner.needs())
+    stored = StoredTestSet(
+        manifest=content.manifest,
+        environment_hash=content.environment_hash,
+        tools=tools,
+        needs=examiner.needs(),
+    )
+    summary = _summary(content, tools, findings) | _notices(content, examined)
+    draft = Draft("test_set", name, content.hash, stored, summary, content.files)
     return versions.add(
         engine,
         caller,
         draft,
-        lambda db, version_id: copy_rows(db, cases, _rows(version_id, content, findings)),
+        lambda db, version_id: copy_rows(db, cases, _rows(version_id, content, examined, findings)),
     )
 
 
@@ -75,12 +94,13 @@ def starting_state(files: Mapping[str, bytes]) -> dict[str, JsonValue]:
     return state
 
 
-def load_case(db: sa.Connection, version_id: int, case_id: str) -> tuple[Case, EndState | None]:
+def load_case(db: sa.Connection, version_id: int, case_id: str) -> StoredCase:
     row = db.execute(_CASE, {"version": version_id, "case": case_id}).one()
-    return Case.model_validate(row.body), row.end_state and EndState.model_validate(row.end_state)
+    end_state = row.end_state and EndState.model_validate(row.end_state)
+    return StoredCase(Case.model_validate(row.body), end_state, Attached.model_validate(row.attached or {}))
 
 
-_CASE = sa.select(cases.c.body, cases.c.end_state).where(
+_CASE = sa.select(cases.c.body, cases.c.end_state, cases.c.attached).where(
     cases.c.version_id == sa.bindparam("version"), cases.c.case_id == sa.bindparam("case")
 )
 
@@ -93,7 +113,33 @@ def list_cases(db: sa.Connection, caller: Caller, reference: str, window: Window
     return read_page(db, query, cases.c.position, window, lambda row: Case.model_validate(row.body))
 
 
-def _examine(engine: sa.Engine, content: TestSetContent) -> tuple[tuple[Tool, ...], list[_Findings]]:
+def _examine_cases(examiner: Examiner, content: TestSetContent) -> list[Examined]:
+    examined: list[Examined] = []
+    problems: list[Problem] = []
+    for case, line in zip(content.cases, content.lines, strict=True):
+        try:
+            examined.append(examiner.examine(case, content.cases_file, line))
+        except BadInputError as error:
+            problems += (problem for problem in error.problems if problem not in problems)
+            if len(problems) >= MAX_PROBLEMS:
+                break
+    if problems:
+        raise BadInputError(*problems)
+    return examined
+
+
+def _notices(content: TestSetContent, examined: list[Examined]) -> dict[str, Any]:
+    shown = (found for case, found in zip(content.cases, examined, strict=True) if not case.holdout)
+    notices = islice((notice for found in shown for notice in found.notices), _NOTICES_LISTED)
+    return {
+        "notices": [notice.model_dump(exclude_defaults=True) for notice in notices],
+        "notice_counts": Counter(notice.kind for found in examined for notice in found.notices),
+    }
+
+
+def _examine(
+    engine: sa.Engine, content: TestSetContent, needs: GradingNeeds
+) -> tuple[tuple[Tool, ...], list[_Findings]]:
     if content.environment_hash is None:
         return (), [_Findings()] * len(content.cases)
     files = {path: raw for path, raw in content.files.items() if path.startswith(ENVIRONMENT_FOLDER)}
@@ -106,7 +152,7 @@ def _examine(engine: sa.Engine, content: TestSetContent) -> tuple[tuple[Tool, ..
     findings = []
     for case in content.cases:
         end_state = next(end_states) if case.expected.actions else EndState()
-        context = graders.Context(content.manifest, content.start, end_state)
+        context = graders.Context(content.manifest, content.start, end_state, needs)
         broken = graders.broken(case.expected, context)
         idle = not broken and graders.passes_by_doing_nothing(case.expected, context)
         findings.append(_Findings(end_state, broken and storable(broken), idle))
@@ -130,16 +176,16 @@ def _summary(content: TestSetContent, tools: tuple[Tool, ...], findings: list[_F
 
 
 def _rows(
-    version_id: int, content: TestSetContent, findings: list[_Findings]
+    version_id: int, content: TestSetContent, examined: list[Examined], findings: list[_Findings]
 ) -> Iterator[tuple[object, ...]]:
-    for position, (case, found) in enumerate(zip(content.cases, findings, strict=True)):
+    for position, (case, seen, found) in enumerate(zip(content.cases, examined, findings, strict=True)):
         yield (
             version_id,
             case.id,
             position,
             dump_json(case.model_dump(mode="json", exclude_defaults=True)),
-            input_hash(content, case),
-            grading_hash(content, case),
+            seen.input_hash,
+            seen.grading_hash,
             list(case.tags),
             case.origin,
             case.holdout,
@@ -147,4 +193,5 @@ def _rows(
             found.end_state and found.end_state.model_dump_json(),
             found.broken,
             found.passed_by_doing_nothing,
+            seen.attached.model_dump_json() if case.attachments else None,
         )

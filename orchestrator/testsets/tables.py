@@ -19,6 +19,7 @@ cases = sa.Table(
     sa.Column("end_state", Json),
     sa.Column("broken", sa.Text),
     sa.Column("passed_by_doing_nothing", sa.Boolean),
+    sa.Column("attached", Json),
     sa.UniqueConstraint("version_id", "position"),
 )
 

@@ -62,7 +62,7 @@ def get_trial(db: sa.Connection, caller: Caller, trial_id: int) -> TrialDetail:
     journal = db.execute(sa.select(calls).where(calls.c.trial_id == trial_id).order_by(calls.c.id))
     return TrialDetail(
         **row._asdict(),
-        case=load_case(db, row.graded_against_id, row.case_id)[0],
+        case=load_case(db, row.graded_against_id, row.case_id).case,
         grades=[RevisionGrade(revision=grade.revision, **grade.body) for grade in graded],
         calls=[_call(call) for call in journal],
     )

@@ -1,10 +1,11 @@
 """What happened in a trial. It is stored before grading, and is all that a grader sees of the trial."""
 
+from decimal import Decimal
 from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
-from orchestrator.shapes import Value
+from orchestrator.shapes import Usd, Value
 from orchestrator.testsets.environment import Change
 
 
@@ -31,16 +32,31 @@ Turn = Annotated[Speech | ToolUse, Field(discriminator="role")]
 class Failure(Value):
     """Why the pipeline did not get to its end."""
 
-    category: Literal["capped", "refused", "context_overflow", "truncated", "invalid_output"]
+    category: Literal["capped", "refused", "context_overflow", "truncated", "invalid_output", "crashed"]
     cause: str
     cap: Literal["steps", "seconds", "usd"] | None = None
+    step: str | None = None
+
+
+class StepRun(Value):
+    name: str
+    skipped: bool = False
+    output: JsonValue = None
+    seconds: float = 0
+    """Its part of what `caps.seconds` counts."""
+    cost_usd: Usd | None = Decimal(0)
+    """Of the replies that it used. None when that is not known."""
 
 
 class Record(Value):
     turns: tuple[Turn, ...] = ()
     """The end state is the starting state with the changes of these turns applied in order."""
     output: JsonValue = None
-    """The last step's output: for an agent, its last reply."""
+    """The pipeline's output. An agent's is its last reply."""
+    output_step: str | None = None
+    """The step whose output that is, or would have been."""
+    runs: tuple[StepRun, ...] = ()
+    """One for each step, in order. Those after a failure count as skipped."""
     failure: Failure | None = None
     truncated: bool = False
     """A reply was cut short by the step's own `max_tokens`."""

@@ -16,6 +16,10 @@ trials = sa.Table(
     sa.Column("category", sa.Text),
     sa.Column("cause", sa.Text),
     sa.Column("handoff", sa.Text),
+    sa.Column("failed_step", sa.Text),
+    # From the grade: {step: [passed, seconds]}, and a list of `FieldMark.brief()`.
+    sa.Column("steps", Json),
+    sa.Column("fields", Json),
     counter("attempts"),
     sa.Column("record", Json),
     # From the record, so that a report need not open it.

@@ -20,6 +20,7 @@ class Trial(Value):
     status: TrialStatus
     category: str | None
     cause: str | None
+    failed_step: str | None = None
     attempts: int
     cost_usd: Usd | None
     """None when a call's price is unknown."""

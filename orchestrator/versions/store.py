@@ -111,13 +111,20 @@ def load(db: sa.Connection, version_id: int) -> Stored:
     return _stored(db.execute(sa.select(versions).where(versions.c.id == version_id)).one())
 
 
-def load_files(db: sa.Connection, version_id: int, folder: str = "") -> dict[str, bytes]:
+def load_files(db: sa.Connection, version_id: int, folder: str = "", *, but: str = "$.") -> dict[str, bytes]:
+    """`but` is a regular expression for the paths to leave out."""
     query = (
         sa.select(version_files.c.path, blobs.c.content)
         .join_from(version_files, blobs)
         .where(version_files.c.version_id == version_id, version_files.c.path.startswith(folder))
+        .where(~version_files.c.path.regexp_match(but, flags="i"))
     )
     return {row.path: row.content for row in db.execute(query)}
+
+
+def load_blob(db: sa.Connection, blob_hash: str) -> bytes:
+    content: bytes = db.execute(sa.select(blobs.c.content).where(blobs.c.hash == blob_hash)).scalar_one()
+    return content
 
 
 def list_latest(db: sa.Connection, caller: Caller, kind: Kind, window: Window) -> Page[Version]:

@@ -22,6 +22,18 @@ class BrokenCase(Value):
     cause: str
 
 
+class Notice(Value):
+    """Something in an accepted upload that its author should know."""
+
+    kind: str
+    """`unsupported`: an expected value that the input does not support. `dropped`: not carried over."""
+    message: str
+    case_id: str | None = None
+    field: str | None = None
+    file: str | None = None
+    line: int | None = None
+
+
 class Version(VersionRef):
     kind: Kind
     created_at: datetime
@@ -31,5 +43,8 @@ class Version(VersionRef):
     passed_by_doing_nothing: int | None = None
     """For a test set with an environment."""
     broken_cases: list[BrokenCase] = []
+    notices: list[Notice] = []
+    """The first of each kind. None is about a held-out case."""
+    notice_counts: dict[str, int] = {}
     tools: list[str] = []
     steps: list[str] = []

@@ -86,7 +86,9 @@ _FINISH = sa.text(f"""
     WITH unit AS (
         DELETE FROM units WHERE {HELD} RETURNING trial_id, job_id
     ), trial AS (
-        UPDATE trials SET status = :status, category = :category, cause = :cause, handoff = :handoff
+        UPDATE trials SET status = :status, category = :category, cause = :cause, handoff = :handoff,
+                          failed_step = :failed_step, steps = CAST(:steps AS json),
+                          fields = CAST(:fields AS json)
         FROM unit WHERE trials.id = unit.trial_id RETURNING trials.id, trials.job_id
     ), dearest AS (
         UPDATE budgets SET dearest_trial_usd = :spent FROM trial
@@ -174,7 +176,8 @@ def drop_checks(db: sa.Connection, which: sa.ColumnElement[bool]) -> None:
 
 def requeue_trials(db: sa.Connection, job_id: str, which: sa.ColumnElement[bool]) -> int:
     """Queue some trials of an ended job again, and say how many."""
-    reset = sa.update(trials).values(status="queued", category=None, cause=None, handoff=None)
+    ungraded = dict.fromkeys(("category", "cause", "handoff", "failed_step", "steps", "fields"))
+    reset = sa.update(trials).values(status="queued", **ungraded)
     count = db.execute(reset.where(trials.c.job_id == job_id, which)).rowcount
     enqueue_trials(db, job_id)
     return count
@@ -235,6 +238,9 @@ def finish(db: sa.Connection, lease: Lease, grade: Grade, spent: Decimal = Decim
         "category": grade.category,
         "cause": grade.cause and storable(grade.cause),
         "handoff": grade.handoff,
+        "failed_step": grade.failed_step,
+        "steps": dump_json({name: [mark.passed, mark.seconds] for name, mark in grade.steps.items()}),
+        "fields": dump_json([mark.brief() for mark in grade.fields]) if grade.fields else None,
         "body": dump_json(grade.model_dump(mode="json", exclude_defaults=True)),
         "spent": spent,
     }

@@ -104,7 +104,7 @@ def test_a_failure_shows_its_exact_differences_and_the_model_never_saw_the_answe
         service.run(service.counter(customer="Your secret.", expected=expected))["job_id"]
     )
     assert trial["grades"][0]["differences"] == [
-        {"path": "/count", "kind": "different", "expected": 90210, "actual": 1}
+        {"path": "/count", "step": None, "kind": "different", "expected": 90210, "actual": 1}
     ]
     to_the_agent = json.dumps([seen.body for seen in model.requests if seen.step == "agent"])
     assert "90210" not in to_the_agent

@@ -5,7 +5,8 @@ import pytest
 from orchestrator.calls.messages import Tool
 from orchestrator.errors import BadInputError, TooLargeError
 from orchestrator.testsets.cases import Action, Case
-from orchestrator.testsets.reading import check_against_environment, grading_hash, input_hash, read_test_set
+from orchestrator.testsets.examination import Examiner
+from orchestrator.testsets.reading import check_against_environment, read_test_set
 
 QUESTION = {"id": "q1", "input": "Two and two?", "expected": {"answer": 4}}
 ENVIRONMENT = {
@@ -14,6 +15,19 @@ ENVIRONMENT = {
     "test-set.yaml": b"environment:\n  ends_conversation: [transfer]\n",
 }
 TOOLS = [Tool(name=name, parameters={}) for name in ("cancel", "transfer")]
+
+
+def examined(content, case):
+    examiner = Examiner(content.manifest, content.files, content.environment_hash, content.cases)
+    return examiner.examine(case, content.cases_file, 1)
+
+
+def input_hash(content, case):
+    return examined(content, case).input_hash
+
+
+def grading_hash(content, case):
+    return examined(content, case).grading_hash
 
 
 def lines(*cases):
@@ -69,7 +83,7 @@ def test_a_case_survives_being_stored_as_json():
         ({"id": "x" * 201}, "id: String should have at most 200"),
         ({"id": "a\x1b[2J"}, "id: has the control character U+001B"),
         ({"id": True}, "id: "),
-        ({"input": None}, "a case needs an `input` or a `customer`"),
+        ({"input": None}, "a case needs an `input`, a `customer` or `attachments`"),
         ({"input": ""}, "input: is empty"),
         ({"input": 0}, "input: must be text"),
         ({"input": ["hello"]}, "input: message 1 must have the keys"),

@@ -13,6 +13,7 @@ from orchestrator.calls.messages import Request
 from orchestrator.database.engine import statement
 from orchestrator.jobs.setup import JobSetup
 from orchestrator.jobs.views import StepModel
+from orchestrator.pipelines.steps import GRADING_STEPS
 from orchestrator.recordings import store as recordings
 from orchestrator.recordings.lines import RecordedTrial
 from orchestrator.work.queue import TrialClaim
@@ -42,27 +43,39 @@ class Gateway:
         if claim.lease.attempt > 1:
             with statement(engine) as db:
                 self._history = journal.history(db, claim.trial_id)
-        self.purse = Purse(job.plan.caps.usd, self._history.spent)
-        most_calls = job.pipeline.most_calls(job.plan.caps.steps)
-        self._ledger = Ledger(engine, claim, self.purse, hold.interrupt, most_calls)
+        most_calls = job.pipeline.most_calls(job.plan.caps.steps) + len(
+            GRADING_STEPS & job.plan.models.keys()
+        )
+        purse = Purse(job.plan.caps.usd, self._history.spent)
+        self._pipeline_ledger = Ledger(engine, claim, purse, hold.interrupt, most_calls)
+        # Only the budget limits a grader.
+        self._grading_ledger = Ledger(engine, claim, Purse(Decimal("Infinity")), hold.interrupt, 1)
         self._conversations: dict[str, Conversation] = defaultdict(Conversation)
         self._recorded: dict[int, RecordedTrial | None] = {}
+
+    @property
+    def spent(self) -> Decimal:
+        return self._pipeline_ledger.purse.spent + self._grading_ledger.purse.spent
 
     def call(self, step: str, request: Request, inspect: Inspect | None = None) -> Answer:
         """A reply that is paid for and committed: an earlier attempt's, if it got one to this request."""
         self._hold.interrupt.check()
         model, conversation = self._job.plan.models[step], self._conversations[step]
         prepared = conversation.prepare(request)
-        answer = self._history.answers.get((step, prepared.hash, prepared.occurrence))
+        answer = self._history.answers.get((step, model.settings.model, prepared.hash, prepared.occurrence))
         if answer is None and model.recording:
             answer = self._replay(step, model, prepared, conversation.length)
         elif answer is None:
             answer = self._send(step, model, prepared, inspect)
+        purse = self._ledger(step).purse
         if cut_by_cap(model, answer.reply, answer.max_tokens):
-            raise self.purse.exhausted(model, prepared.input_bound, answer.max_tokens)
-        self.purse.useful += answer.cost
+            raise purse.exhausted(model, prepared.input_bound, answer.max_tokens)
+        purse.useful += answer.cost or 0
         conversation.answered(prepared, answer.id, answer.reply)
         return answer
+
+    def _ledger(self, step: str) -> Ledger:
+        return self._grading_ledger if step in GRADING_STEPS else self._pipeline_ledger
 
     def _send(self, step: str, model: StepModel, prepared: Prepared, inspect: Inspect | None) -> Answer:
         headers = {
@@ -73,7 +86,7 @@ class Gateway:
         }
         endpoint, hold = self._endpoints[model.settings.provider], self._hold
         return Sending(
-            endpoint, self._ledger, step, model, prepared, headers, inspect, hold.interrupt, hold.abort
+            endpoint, self._ledger(step), step, model, prepared, headers, inspect, hold.interrupt, hold.abort
         ).send()
 
     def _replay(self, step: str, model: StepModel, prepared: Prepared, position: int) -> Answer:
@@ -84,9 +97,9 @@ class Gateway:
             self._recorded[version_id] = trial
         reply, latency_ms = replay(self._recorded[version_id], step, position, prepared.hash)
         free = Quote(model.settings.max_tokens, Decimal(0))
-        call_id = self._ledger.reserve(step, model, prepared, free)
+        call_id = self._ledger(step).reserve(step, model, prepared, free)
         assert call_id is not None, "every budget has room for what is free"
-        self._ledger.settle(
+        self._ledger(step).settle(
             call_id, free, Outcome("answered", Decimal(0), reply=reply, latency_ms=latency_ms)
         )
         return Answer(call_id, reply, free.max_tokens, latency_ms, Decimal(0))

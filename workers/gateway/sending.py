@@ -116,7 +116,7 @@ class Sending:
             raise
         finally:
             self.ledger.settle(call_id, quote, outcome)
-        return Answer(call_id, reply, quote.max_tokens, latency_ms, cost or Decimal(0))
+        return Answer(call_id, reply, quote.max_tokens, latency_ms, cost)
 
     def _backoff(self, state: tenacity.RetryCallState) -> float:
         error = state.outcome.exception() if state.outcome else None

@@ -1,4 +1,4 @@
-"""Does what the worker's first frame asks: runs a pipeline, checks an environment or answers a probe."""
+"""Does what the worker's first frame asks: runs a pipeline, checks an environment, grades, or echoes."""
 
 from __future__ import annotations
 
@@ -44,6 +44,10 @@ def _answer(wire: Wire, request: dict[str, Any]) -> None:
         from .check import check
 
         check(wire)
+    elif request["type"] == "grade":
+        from .grader import grade
+
+        grade(wire, request)
     elif request["type"] == "probe":
         wire.send(request)
     else:

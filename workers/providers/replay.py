@@ -1,6 +1,7 @@
 """The replay provider: a trial's replies come from a recording, in order, step by step."""
 
 from orchestrator.calls.messages import Message, Reply
+from orchestrator.pipelines.steps import GRADING_STEPS
 from orchestrator.recordings.lines import RecordedTrial
 from workers.gateway.endings import FailedError, FaultError
 
@@ -12,8 +13,11 @@ def replay(
     if recorded is None:
         raise _mismatch("the recording does not have this trial")
     calls = [call for call in recorded.calls if call.step == step]
+    if step in GRADING_STEPS and any(call.request for call in calls):
+        # A job that was graded again holds the verdicts of each revision. The latest counts.
+        calls, position = [call for call in calls if call.request == request_hash][-1:], 0
     if position >= len(calls):
-        if recorded.failure:
+        if recorded.failure and step not in GRADING_STEPS:
             raise FailedError(recorded.failure)
         raise _mismatch(f"the recording ends after {len(calls)} replies for the step {step!r}")
     call = calls[position]

@@ -2,7 +2,7 @@
 
 import marshal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
@@ -10,8 +10,9 @@ from typing import TypeVar
 import sqlalchemy as sa
 from pydantic import JsonValue
 
+from orchestrator.calls.messages import Attachment
 from orchestrator.database.engine import statement
-from orchestrator.jobs.setup import load_setup
+from orchestrator.jobs.setup import JobSetup, load_setup
 from orchestrator.testsets.store import ENVIRONMENT_FOLDER, StoredTestSet, starting_state
 from orchestrator.versions import store as versions
 from workers.inside.environment import PACKED_STATE
@@ -29,10 +30,37 @@ class LoadedTestSet:
     start: dict[str, JsonValue]
 
 
+@dataclass(frozen=True)
+class LoadedJob:
+    setup: JobSetup
+
+
 class Library:
     def __init__(self, engine: sa.Engine) -> None:
-        self.job = _remembering(engine, load_setup, 256)
+        self._engine = engine
+        self._job = _remembering(engine, _load_job, 256)
         self.test_set = _remembering(engine, _load_test_set, 16)
+        self.grader_files = _remembering(engine, _load_grader_files, 16)
+
+    def job(self, job_id: str, revision: int) -> LoadedJob:
+        """Grading again can change the judge, so each revision is loaded afresh."""
+        return self._job((job_id, revision))
+
+    def with_bytes(self, files: Iterable[Attachment]) -> tuple[Attachment, ...]:
+        def filled(file: Attachment) -> Attachment:
+            with statement(self._engine) as db:
+                return file.model_copy(update={"data": versions.load_blob(db, file.hash)})
+
+        return tuple(map(filled, files))
+
+
+def _load_job(db: sa.Connection, key: tuple[str, int]) -> LoadedJob:
+    return LoadedJob(load_setup(db, key[0]))
+
+
+def _load_grader_files(db: sa.Connection, version_id: int) -> Bundle:
+    files = versions.load_files(db, version_id, but=r"\.(pdf|png|jpe?g|gif|webp)$")
+    return Bundle(f"{versions.load(db, version_id).view.hash}/graders", files)
 
 
 def _load_test_set(db: sa.Connection, version_id: int) -> LoadedTestSet:

@@ -1,19 +1,19 @@
 """The life of a unit of work: claim, run in a sandbox, record, grade, finish."""
 
-from collections.abc import Mapping
-from contextlib import suppress
-from decimal import Decimal
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cache, partial
 
 import sqlalchemy as sa
 import structlog
 
 from orchestrator.database.engine import OUTAGES, describe_outage, outlasting_outages, statement
 from orchestrator.grading import graders
+from orchestrator.grading.source import source_of
 from orchestrator.jobs import ending
 from orchestrator.testsets import checks
-from orchestrator.testsets.cases import Case
 from orchestrator.testsets.store import load_case
-from orchestrator.trials.record import Record
 from orchestrator.work import queue
 from orchestrator.work.lease import LeaseLostError
 from orchestrator.work.queue import CheckClaim, TrialClaim
@@ -22,13 +22,11 @@ from workers.gateway.gateway import Gateway
 from workers.gateway.sending import Endpoint
 from workers.interrupt import InterruptedWorkError
 from workers.leases import Hold, Leases
-from workers.sandbox.backend import Backend, Bundle, RunawayError, SandboxError
+from workers.sandbox.backend import Backend, Bundle, RunawayError, Sandbox, SandboxError
 from workers.sandbox.checking import check_environment
-from workers.sandbox.door import Door
-from workers.sandbox.frames import RunPipeline
-from workers.trials.conduct import Conductor
-from workers.trials.customer import Customer
-from workers.trials.library import Library, LoadedTestSet
+from workers.trials.consulting import Consultant
+from workers.trials.library import Library
+from workers.trials.pipeline import run_pipeline
 
 log = structlog.get_logger()
 
@@ -60,41 +58,41 @@ class Runner:
         return True
 
     def _run_trial(self, claim: TrialClaim, hold: Hold) -> None:
+        job = self._library.job(claim.job_id, claim.revision)
         test_set = self._library.test_set(claim.graded_against_id)
         with statement(self._engine) as db:
-            case, end_state = load_case(db, claim.graded_against_id, claim.case_id)
-        context = graders.Context(test_set.content.manifest, test_set.start, end_state)
+            stored = load_case(db, claim.graded_against_id, claim.case_id)
+        case, content = stored.case, test_set.content
+        context = graders.Context(content.manifest, test_set.start, stored.end_state, content.needs)
         if cause := graders.broken(case.expected, context):
             raise FaultError("broken_case", cause, retry=False)
-        record, spent = claim.record, Decimal(0)
+        gateway = Gateway(self._engine, self._endpoints, job.setup, claim, hold)
+        attachments = cache(partial(self._library.with_bytes, stored.attached.files))
+
+        record = claim.record
         if record is None:
-            record, spent = self._run_pipeline(claim, hold, test_set, case)
+            record = run_pipeline(partial(self._open, hold), gateway, job, test_set, case, attachments())
             with statement(self._engine) as db:
                 queue.store_record(db, claim.lease, record)
-        try:
-            grade = graders.grade(record, case.expected, context)
-        except Exception as error:
-            log.exception("a grader failed", trial=claim.trial_id)
-            raise FaultError("grader", f"a grader failed: {error!r}", retry=False) from None
-        with statement(self._engine) as db:
-            queue.finish(db, claim.lease, grade, spent)
 
-    def _run_pipeline(
-        self, claim: TrialClaim, hold: Hold, test_set: LoadedTestSet, case: Case
-    ) -> tuple[Record, Decimal]:
-        job = self._library.job(claim.job_id)
-        gateway = Gateway(self._engine, self._endpoints, job, claim, hold)
-        task = RunPipeline(
-            pipeline=job.pipeline,
-            input=case.input,
-            has_customer=case.customer is not None,
-            tools=test_set.content.tools,
-            ends_conversation=test_set.content.manifest.environment.ends_conversation,
+        source = source_of(case, stored.attached, record)
+        consultant = Consultant(
+            gateway,
+            lambda: self._open(hold, self._library.grader_files(claim.graded_against_id)),
+            case,
+            record,
+            source,
+            attachments,
+            has_environment=content.environment_hash is not None,
         )
-        customer = None if case.customer is None else Customer(gateway, case.customer, case.input)
-        with self._backend.open(test_set.bundle) as sandbox, hold.interrupt.waking(sandbox.kill):
-            record = Conductor(Door(sandbox), gateway, customer, job.plan.caps).run(task)
-        return record, gateway.purse.spent
+        grade = graders.grade(record, case.expected, replace(context, source=source, consult=consultant))
+        with statement(self._engine) as db:
+            queue.finish(db, claim.lease, grade, gateway.spent)
+
+    @contextmanager
+    def _open(self, hold: Hold, bundle: Bundle | None) -> Iterator[Sandbox]:
+        with self._backend.open(bundle) as sandbox, hold.interrupt.waking(sandbox.kill):
+            yield sandbox
 
     def _run_check(self, claim: CheckClaim, hold: Hold) -> None:
         with statement(self._engine) as db:

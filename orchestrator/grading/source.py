@@ -1,0 +1,42 @@
+"""What a pipeline was given to work from, as the text in which values and quotes are looked for."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pydantic import JsonValue
+
+from orchestrator.testsets.attachments import Attached
+from orchestrator.testsets.cases import Case
+from orchestrator.testsets.pointers import members
+from orchestrator.trials.record import Record, Speech
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    text: str = ""
+    complete: bool = True
+    """False when an attachment says things that are not in `text`, so that absence proves nothing."""
+
+
+def source_of(case: Case, attached: Attached, record: Record | None = None) -> Source:
+    """With a record, what the customer said and the tools returned count too."""
+    given = case.input
+    if isinstance(given, list):
+        given = [message["content"] for message in given if isinstance(message, dict)]
+    parts = [*texts(given), case.source_text or attached.text]
+    if record is None or case.customer is None:
+        parts.append(case.customer or "")
+    for turn in record.turns if record else ():
+        if not isinstance(turn, Speech):
+            parts.append(turn.result)
+        elif turn.role == "customer" and turn.text not in parts:
+            parts.append(turn.text)
+    return Source("\n".join(filter(None, parts)), attached.readable or case.source_text is not None)
+
+
+def texts(value: JsonValue) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for member in members(value).values():
+            yield from texts(member)
+    elif value is not None:
+        yield str(value)
