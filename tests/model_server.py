@@ -3,9 +3,10 @@
     with ModelServer(lambda seen: f"You are case {seen.case}") as server:
         ...  # an OpenAI client takes server.url + "/v1", an Anthropic client server.url
 
-A handler gets a `Seen` and returns text, `Say`, `Raw` or `Drop`. It runs on the connection's own thread, so
-it may sleep; to hang until the test ends, it calls `server.closing.wait()`. What a handler raises is
-answered with a 500 and raised again when the server closes. Nothing of the product is imported here.
+A handler gets a `Seen` and returns text, `Say`, `Raw` or `Drop`; where `seen.texts` are to be embedded, a
+list of vectors. It runs on the connection's own thread, so it may sleep; to hang until the test ends, it
+calls `server.closing.wait()`. What a handler raises is answered with a 500 and raised again when the server
+closes. Nothing of the product is imported here.
 """
 
 import contextlib
@@ -83,6 +84,11 @@ class Seen:
     @property
     def messages(self):
         return self.body.get("messages", [])
+
+    @property
+    def texts(self):
+        """What is to be embedded, or None in a chat."""
+        return self.body["input"] if self.path.endswith("/embeddings") else None
 
 
 @dataclass
@@ -226,6 +232,8 @@ class ModelServer:
                 self.in_flight -= 1
 
     def _render(self, seen, say):
+        if seen.texts is not None:
+            return Raw(200, _embeddings(seen, say))
         say = Say(say) if isinstance(say, str) else say
         calls = [
             (name, given if isinstance(given, str) else json.dumps(given), *(ids or [self._id()]))
@@ -289,6 +297,13 @@ def _bill(seen, say):
 
 def _with_usage(whole, say, usage):
     return whole if say.usage is False else whole | {"usage": usage if say.usage is True else say.usage}
+
+
+def _embeddings(seen, vectors):
+    seen.input_tokens = sum(1 + len(text) // 4 for text in seen.texts)
+    data = [{"object": "embedding", "index": at, "embedding": each} for at, each in enumerate(vectors)]
+    usage = {"prompt_tokens": seen.input_tokens, "total_tokens": seen.input_tokens}
+    return {"object": "list", "data": data, "model": seen.model, "usage": usage}
 
 
 def _completion(seen, say):

@@ -18,9 +18,17 @@ _FEES_BEYOND_TOKENS = ("requests_kcount", "output_reasoning_mtok", "output_citat
 
 
 def find_price(
-    model: str, *, kind: str, list_provider: str | None, overrides: Mapping[str, PriceOverride]
+    model: str,
+    *,
+    kind: str,
+    list_provider: str | None,
+    overrides: Mapping[str, PriceOverride],
+    embeds: bool = False,
 ) -> Price | None:
-    """The price of `model`, named without its provider, or None if it is not known for sure."""
+    """The price of `model`, named without its provider, or None if it is not known for sure.
+
+    Only a model that is asked for nothing but embeddings can do without a rate for output.
+    """
     if model in overrides:
         return overrides[model].price()
     providers = get_snapshot().providers
@@ -30,7 +38,8 @@ def find_price(
         return None
     if entry.is_match(model) and not _names(entry.match, model.lower()):
         return None
-    return _price(_prices_today(entry))
+    day = _prices_today(entry)
+    return _price(day) if day and all(_is_by_token(prices, embeds=embeds) for prices in day) else None
 
 
 @cache
@@ -65,9 +74,7 @@ def _prices_today(entry: listed.ModelInfo) -> list[listed.ModelPrice]:
     return list({id(prices): prices for prices in found}.values())
 
 
-def _price(day: list[listed.ModelPrice]) -> Price | None:
-    if not day or not all(_is_by_token(prices) for prices in day):
-        return None
+def _price(day: list[listed.ModelPrice]) -> Price:
     # A job keeps one price from start to end, so only the dearest hour's keeps its caps hard.
     peak = max(day, key=lambda prices: (_rates(prices, 0).output, _rates(prices, 0).input))
     tiered = [rate for rate in vars(peak).values() if isinstance(rate, listed.TieredPrices)]
@@ -79,9 +86,9 @@ def _price(day: list[listed.ModelPrice]) -> Price | None:
     )
 
 
-def _is_by_token(prices: listed.ModelPrice) -> bool:
+def _is_by_token(prices: listed.ModelPrice, *, embeds: bool) -> bool:
     has_fee = any(getattr(prices, fee) for fee in _FEES_BEYOND_TOKENS)
-    return bool(prices.input_mtok and prices.output_mtok) and not has_fee
+    return bool(prices.input_mtok and (embeds or prices.output_mtok)) and not has_fee
 
 
 def _rates(prices: listed.ModelPrice, prompt_tokens: int) -> Rates:
@@ -91,7 +98,7 @@ def _rates(prices: listed.ModelPrice, prompt_tokens: int) -> Rates:
 
     return Rates(
         input=first_of("input"),
-        output=first_of("output"),
+        output=first_of("output") if prices.output_mtok else Decimal(0),
         cache_read=first_of("cache_read", "input"),
         cache_write=first_of("cache_write", "input"),
         cache_write_1h=first_of("cache_write_1h", "cache_write", "input"),

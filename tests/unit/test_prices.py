@@ -134,3 +134,10 @@ def test_cache_rates_that_are_left_out_err_high():
 
 def test_a_price_survives_being_stored_as_json(priced):
     assert all(Price.model_validate_json(price.model_dump_json()) == price for _, _, price in priced)
+
+
+def test_a_price_without_an_output_rate_holds_for_embeddings_alone():
+    where = {"kind": "openai", "list_provider": "openai", "overrides": {}}
+    price = find_price("text-embedding-3-small", embeds=True, **where)
+    assert price.cost(Usage(input=1000)) == Decimal("0.00002")
+    assert find_price("text-embedding-3-small", **where) is None

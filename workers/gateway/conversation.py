@@ -74,7 +74,7 @@ class Conversation:
 
 
 def _same_head(one: Request, other: Request) -> bool:
-    return one.tools == other.tools and one.output_schema == other.output_schema
+    return (one.tools, one.output_schema, one.embed) == (other.tools, other.output_schema, other.embed)
 
 
 def _shared(earlier: tuple[Message, ...], later: tuple[Message, ...]) -> int:
@@ -85,13 +85,15 @@ def _shared(earlier: tuple[Message, ...], later: tuple[Message, ...]) -> int:
 
 
 def _head(request: Request) -> object:
-    return [[[tool.name, tool.description, tool.parameters] for tool in request.tools], request.output_schema]
+    tools = [[tool.name, tool.description, tool.parameters] for tool in request.tools]
+    return [tools, request.output_schema, *(["embed"] if request.embed else [])]
 
 
 def _chain(previous: str, message: Message) -> str:
     """Recordings hold these hashes, so what goes into one is spelled out here and must not change."""
     tool_calls = [[call.id, call.name, call.arguments] for call in message.tool_calls]
-    return digest([previous, message.role, message.content, tool_calls, message.tool_call_id])
+    files = [file.hash for file in message.attachments]
+    return digest([previous, message.role, message.content, tool_calls, message.tool_call_id, *files])
 
 
 def _fresh_bound(request: Request) -> int:
@@ -112,4 +114,5 @@ def _continued_bound(request: Request, counted: int, kept: int, usage: Usage) ->
 
 def _message_bound(message: Message) -> int:
     size = len(message.model_dump_json(exclude_defaults=True).encode())
-    return size + _MESSAGE_FRAMING * (1 + len(message.tool_calls))
+    files = sum(file.tokens for file in message.attachments)
+    return size + files + _MESSAGE_FRAMING * (1 + len(message.tool_calls))

@@ -17,6 +17,7 @@ from workers.providers import replies
 from workers.providers.anthropic_stream import assemble
 from workers.providers.connections import Connections
 from workers.providers.error_responses import document_of, reply_or_raise, unreadable
+from workers.providers.faults import RejectedError
 from workers.providers.redaction import Redactor
 from workers.providers.replies import Count
 from workers.providers.schemas import closed
@@ -60,6 +61,8 @@ class AnthropicMessages:
         headers: Mapping[str, str],
         interrupt: Interrupt,
     ) -> Reply:
+        if request.embed:
+            raise RejectedError(f"a provider of kind {KIND} has no embeddings")
         response = self._connections.post(
             "/v1/messages", _body(request, settings, max_tokens), headers, interrupt
         )

@@ -1,6 +1,6 @@
 """OpenAI's Chat Completions, which vLLM, Ollama, llama.cpp and most hosts also speak."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -13,7 +13,7 @@ from orchestrator.jobs.spec import ModelSettings
 from orchestrator.providers.price_list import list_provider_at
 from orchestrator.text import dump_json
 from workers.interrupt import Interrupt
-from workers.providers import replies
+from workers.providers import embeddings, replies
 from workers.providers.connections import Connections
 from workers.providers.error_responses import document_of, reply_or_raise, unreadable
 from workers.providers.faults import TransientError
@@ -57,26 +57,41 @@ class ChatCompletions:
         headers: Mapping[str, str],
         interrupt: Interrupt,
     ) -> Reply:
+        if request.embed:
+            return self._embed(request, settings, headers, interrupt)
         limit_field = self._limit_field_of.get(settings.name, self._limit_field)
         body = _body(request, settings) | {limit_field: max_tokens}
         if self._send_store:
             body["store"] = False
         response = self._connections.post("/chat/completions", body, headers, interrupt)
-        document = document_of(response)
         if limit_field == "max_tokens" and not self._settings.output_limit_field and _wants_newer(response):
             self._limit_field_of[settings.name] = "max_completion_tokens"
             raise TransientError("HTTP 400: this model takes max_completion_tokens", retry_after=0)
+        return self._read(response, max_tokens, lambda got: _reply(_Completion.model_validate(got), request))
+
+    def close(self) -> None:
+        self._connections.close()
+
+    def _embed(
+        self, request: Request, settings: ModelSettings, headers: Mapping[str, str], interrupt: Interrupt
+    ) -> Reply:
+        texts = embeddings.texts_to_embed(request)
+        if not texts:
+            return embeddings.reply_without_texts(request)
+        body = {"model": settings.name, "input": texts}
+        response = self._connections.post("/embeddings", body, headers, interrupt)
+        return self._read(response, 0, lambda got: embeddings.reply_of(got, request))
+
+    def _read(self, response: httpx2.Response, max_tokens: int, reply_of: Callable[[Any], Reply]) -> Reply:
+        document = document_of(response)
         if not response.is_success:
             return reply_or_raise(response, document, self._redactor, max_tokens=max_tokens)
         if isinstance(document, dict) and document.get("error") and not document.get("choices"):
             billed = bool(document.get("usage"))
             return reply_or_raise(response, document, self._redactor, max_tokens=max_tokens, billed=billed)
         with suppress(ValueError, RecursionError):
-            return _reply(_Completion.model_validate(self._redactor.document(document)), request)
+            return reply_of(self._redactor.document(document))
         raise unreadable(response, self._redactor)
-
-    def close(self) -> None:
-        self._connections.close()
 
     def _open_sdk(self, http: httpx2.Client) -> openai.OpenAI:
         # Without some key the SDK looks for one in the environment. The connection sends the real one.
