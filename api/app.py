@@ -9,7 +9,7 @@ from fastapi import FastAPI
 
 from api.guard import Guard
 from api.problems import ProblemDocument, answer_with_problems
-from api.routes import jobs, service, trials, versions
+from api.routes import comparisons, gates, jobs, metrics, schedules, service, trials, versions
 
 _UPLOADS_AT_ONCE = 8
 _REFUSALS: dict[int | str, dict[str, Any]] = {
@@ -31,7 +31,8 @@ def create_app(engine: sa.Engine) -> FastAPI:
     app.state.upload_turns = asyncio.Semaphore(_UPLOADS_AT_ONCE)
     app.add_middleware(Guard, engine=engine)
     answer_with_problems(app)
-    app.include_router(service.router)
+    for whole_paths in (service, gates, comparisons, schedules, metrics):
+        app.include_router(whole_paths.router)
     for subject in (versions, jobs, trials):
         app.include_router(subject.router, prefix="/v1")
     return app

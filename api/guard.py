@@ -27,7 +27,7 @@ class Guard:
         self._engine = engine
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or not scope["path"].startswith("/v1/"):
+        if scope["type"] != "http" or not (scope["path"].startswith("/v1/") or scope["path"] == "/metrics"):
             return await self._app(scope, receive, send)
         try:
             caller = await self._caller(Headers(scope=scope))

@@ -29,6 +29,11 @@ _WORDING = {
     "model_type": "must be an object",
     "model_attributes_type": "must be an object",
 }
+_PATTERNS = (
+    ("@", "must be a stored name, or name@version; push a file or folder first"),
+    ("[A-Za-z0-9._-]", "a name has up to 100 letters, digits, dots, dashes and underscores"),
+    (".py:", "must be a file and a function in it, as in checks.py:check"),
+)
 
 
 class Problem(BaseModel, frozen=True):
@@ -96,6 +101,8 @@ def problem_of(
 ) -> Problem:
     """Reword one of pydantic's complaints. The offending value is left out: it may be a key."""
     message = _WORDING.get(item["type"], item["msg"].removeprefix("Value error, "))
+    if item["type"] == "string_pattern_mismatch":
+        message = next((words for sign, words in _PATTERNS if sign in item["ctx"]["pattern"]), message)
     return Problem(message=message, field=".".join(map(str, place)) or None, file=file, line=line)
 
 

@@ -1,9 +1,9 @@
 """The base classes and field types of the models that cross a boundary."""
 
-from decimal import Decimal
+from decimal import ROUND_DOWN, Decimal
 from typing import Annotated, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, PlainSerializer, StringConstraints
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializer, StringConstraints
 
 T = TypeVar("T")
 
@@ -28,7 +28,14 @@ def plain_usd(amount: Decimal) -> str:
     return f"{whole}.{places.rstrip('0').ljust(2, '0')}"
 
 
+def _to_the_nano(amount: Decimal) -> Decimal:
+    """Without this, 0E-20000 would be stored, and printed, with all of its places."""
+    return amount.quantize(Decimal("1E-9"), ROUND_DOWN)
+
+
 Usd = Annotated[Decimal, PlainSerializer(plain_usd, return_type=str, when_used="json")]
+Limit = Annotated[Usd, Field(ge=0, le=1_000_000), AfterValidator(_to_the_nano)]
+"""An amount of money that a person sets."""
 Name = Annotated[str, StringConstraints(pattern=f"^{NAME_PATTERN}$")]
 
 

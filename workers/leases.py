@@ -59,9 +59,9 @@ class Leases:
             held = dict(self._held)
         with statement(self._engine) as db:
             processes.announce(db, self.process, 0 if self.leaving else self.seconds)
-            ended = queue.renew(db, self.process.id, held, self.seconds) if held else []
-        for lease in ended:
-            held[lease].stop(abort=True)
+            ended = queue.renew(db, self.process.id, held, self.seconds) if held else {}
+        for lease, abort in ended.items():
+            held[lease].stop(abort=abort)
 
     def leave(self, *, abort: bool) -> None:
         with self._lock:

@@ -14,13 +14,13 @@ import sqlalchemy as sa
 import structlog
 
 from orchestrator import logs
-from orchestrator.database.engine import OUTAGES, connect, describe_outage, statement
+from orchestrator.database.engine import OUTAGES, brief, connect, describe_outage, statement
 from orchestrator.database.migrate import require_current
 from orchestrator.jobs import ending
 from orchestrator.testsets import checks
 from orchestrator.work import processes, queue
 from orchestrator.work.processes import Process
-from workers import wakeups
+from workers import bookkeeping, nightly, wakeups
 from workers.timing import lease_seconds
 from workers.wakeups import Wakeups
 
@@ -28,6 +28,7 @@ log = structlog.get_logger()
 
 _TICK_SECONDS = 0.2
 _HOUSEKEEPING_SECONDS = 1
+_LEAVING_SECONDS = 5
 
 
 def run(database_url: str, redis_url: str) -> None:
@@ -38,7 +39,15 @@ def run(database_url: str, redis_url: str) -> None:
     engine = connect(database_url, pool_size=2, pre_ping=False)
     require_current(engine)
     with closing(Wakeups(redis_url)) as broker:
-        Scheduler(engine, broker, lease_seconds()).run_until(leaving)
+        scheduler = Scheduler(engine, broker, lease_seconds())
+        duties = [*nightly.duties(), *bookkeeping.duties()]
+        duty_engine = connect(database_url, pool_size=4)
+        threads = [duty.start(duty_engine, leaving) for duty in duties]
+        scheduler.run_until(leaving)
+    deadline = time.monotonic() + _LEAVING_SECONDS
+    for thread in threads:
+        thread.join(max(deadline - time.monotonic(), 0))
+    duty_engine.dispose()
     engine.dispose()
 
 
@@ -89,9 +98,9 @@ class Scheduler:
 
     def _keep_house(self, *, reap: bool) -> None:
         while reap:
-            with self._engine.begin() as db:
+            with brief(self._engine) as db:
                 reap = queue.free_expired(db)
-        with self._engine.begin() as db:
+        with brief(self._engine) as db:
             processes.announce(db, self._process, self._lease)
             checks.drop_abandoned(db)
             departed = processes.forget_departed(db)

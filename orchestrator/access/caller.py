@@ -16,6 +16,8 @@ class Caller:
     project: str
     role: Role
     name: str
+    all_projects: bool = False
+    """The token is the service's own, and may act in any project."""
 
     def require(self, role: Role) -> None:
         ranks = get_args(Role)

@@ -1,8 +1,14 @@
 import sqlalchemy as sa
 
-from orchestrator.database.columns import metadata, now_column, one_of, serial_id
+from orchestrator.database.columns import Time, flag, metadata, now_column, one_of, serial_id
 
-projects = sa.Table("projects", metadata, sa.Column("name", sa.Text, primary_key=True), now_column())
+projects = sa.Table(
+    "projects",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    now_column(),
+    sa.Column("monthly_budget_usd", sa.Numeric),
+)
 
 
 def project_column() -> sa.Column[str]:
@@ -18,6 +24,27 @@ tokens = sa.Table(
     sa.Column("role", sa.Text, nullable=False),
     sa.Column("secret_hash", sa.Text, nullable=False, unique=True),
     now_column(),
-    sa.UniqueConstraint("project", "name"),
+    flag("all_projects"),
+    sa.Column("expires_at", Time),
+    sa.Column("revoked_at", Time),
+    sa.Index(
+        "tokens_live_idx", "project", "name", unique=True, postgresql_where=sa.text("revoked_at IS NULL")
+    ),
     one_of("role", "scraper", "viewer", "runner", "admin"),
+)
+
+audit_log = sa.Table(
+    "audit_log",
+    metadata,
+    serial_id(),
+    project_column(),
+    now_column("at"),
+    sa.Column("actor", sa.Text, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("action", sa.Text, nullable=False),
+    sa.Column("path", sa.Text, nullable=False),
+    sa.Column("request", sa.Text),
+    sa.Column("status", sa.Integer),
+    sa.Column("result", sa.Text),
+    sa.Index(None, "project", "id"),
 )

@@ -11,14 +11,24 @@ from orchestrator.work.lease import HELD, Lease, LeaseLostError
 
 @dataclass(frozen=True)
 class Balance:
+    title: str
     limit: Decimal
     spent: Decimal
     reserved: Decimal
 
 
-def balance(db: sa.Connection, job_id: str) -> Balance:
-    row = db.execute(sa.select(budgets).where(budgets.c.job_id == job_id)).one()
-    return Balance(row.limit_usd, row.spent_usd, row.reserved_usd)
+_BALANCES = sa.text("""
+    SELECT 'the budget', limit_usd, spent_usd, reserved_usd FROM budgets WHERE job_id = :job
+    UNION ALL
+    SELECT format('the %s''s %sbudget', kind, CASE kind WHEN 'comparison' THEN '' ELSE 'monthly ' END),
+           funds.limit_usd, funds.spent_usd, funds.reserved_usd
+    FROM budgets JOIN funds ON funds.id = ANY(fund_ids) WHERE job_id = :job
+""")
+
+
+def balances(db: sa.Connection, job_id: str) -> list[Balance]:
+    """The job's own, and those that it shares."""
+    return [Balance(*row) for row in db.execute(_BALANCES, {"job": job_id})]
 
 
 def admit(db: sa.Connection, lease: Lease, job_id: str, *, first_call: Decimal, at_most: Decimal) -> bool:
@@ -38,7 +48,7 @@ def admit(db: sa.Connection, lease: Lease, job_id: str, *, first_call: Decimal, 
     started = db.execute(sa.text(count), {"job": job_id, "id": lease.unit_id}).scalar_one()
     dearest = budget.dearest_trial_usd
     need = at_most if dearest is None else min(at_most, dearest + first_call)
-    if started and budget.spent_usd + need * (started + 1) > budget.limit_usd:
+    if started and need * (started + 1) > min(each.limit - each.spent for each in balances(db, job_id)):
         return False
     db.execute(sa.text("UPDATE units SET admitted = true WHERE id = :id"), {"id": lease.unit_id})
     return True

@@ -1,5 +1,6 @@
 import sqlalchemy as sa
 
+from orchestrator.access.tables import project_column
 from orchestrator.database.columns import Json, flag, metadata, now_column, one_of, serial_id
 from orchestrator.jobs.tables import jobs
 from orchestrator.trials.tables import trials
@@ -14,7 +15,22 @@ budgets = sa.Table(
     # Some call's price was unknown, so `spent_usd` is only a floor.
     flag("unpriced"),
     sa.Column("dearest_trial_usd", sa.Numeric),
+    sa.Column("fund_ids", sa.ARRAY(sa.BigInteger), nullable=False, server_default="{}"),
     sa.CheckConstraint("spent_usd >= 0 AND reserved_usd >= 0", name="amounts"),
+)
+
+funds = sa.Table(
+    "funds",
+    metadata,
+    serial_id(),
+    project_column(),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("month", sa.Date, nullable=False),
+    sa.Column("limit_usd", sa.Numeric, nullable=False),
+    sa.Column("spent_usd", sa.Numeric, nullable=False, server_default="0"),
+    sa.Column("reserved_usd", sa.Numeric, nullable=False, server_default="0"),
+    sa.UniqueConstraint("project", "kind", "name", "month"),
 )
 
 calls = sa.Table(

@@ -10,6 +10,8 @@ from orchestrator.errors import BadInputError, UnavailableError
 from orchestrator.text import dump_json
 
 OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
+# A primary that has become a standby, and a transaction that `brief` had ended.
+_STALE_CONNECTION = ("25006", "25P03")
 
 outlasting_outages = tenacity.retry(
     retry=tenacity.retry_if_exception_type(OUTAGES),
@@ -29,7 +31,7 @@ def connect(url: str, *, pool_size: int = 5, pre_ping: bool = True) -> sa.Engine
         raise BadInputError.at("must start with postgresql://", field="TRIALYARD_DATABASE_URL")
     # Without these a server that vanishes, rather than refuses, holds a thread for hours.
     patience = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
-    return sa.create_engine(
+    engine = sa.create_engine(
         parsed.set(drivername="postgresql+psycopg"),
         connect_args={name: value for name, value in patience.items() if name not in parsed.query},
         pool_size=pool_size,
@@ -38,6 +40,23 @@ def connect(url: str, *, pool_size: int = 5, pre_ping: bool = True) -> sa.Engine
         json_serializer=dump_json,
         hide_parameters=True,
     )
+    sa.event.listen(engine, "handle_error", _as_outage, retval=True)
+    return engine
+
+
+def _as_outage(context: sa.engine.ExceptionContext) -> Exception | None:
+    if getattr(context.original_exception, "sqlstate", None) not in _STALE_CONNECTION:
+        return None
+    context.is_disconnect = True
+    return sa.exc.OperationalError(None, None, context.original_exception)
+
+
+@contextmanager
+def brief(engine: sa.Engine) -> Iterator[sa.Connection]:
+    """A transaction that the server ends if this process freezes in it, since others wait on its locks."""
+    with engine.begin() as db:
+        db.execute(sa.text("SET LOCAL idle_in_transaction_session_timeout = '5s'"))
+        yield db
 
 
 @contextmanager

@@ -1,25 +1,11 @@
 """Every table, for the migrations to be checked against."""
 
-from orchestrator.access import tables as access
-from orchestrator.calls import tables as calls
-from orchestrator.database.columns import metadata
-from orchestrator.jobs import tables as jobs
-from orchestrator.recordings import tables as recordings
-from orchestrator.reports import tables as reports
-from orchestrator.testsets import tables as testsets
-from orchestrator.trials import tables as trials
-from orchestrator.versions import tables as versions
-from orchestrator.work import tables as work
+from importlib import import_module
+from pathlib import Path
 
-__all__ = [
-    "access",
-    "calls",
-    "jobs",
-    "metadata",
-    "recordings",
-    "reports",
-    "testsets",
-    "trials",
-    "versions",
-    "work",
-]
+from orchestrator.database.columns import metadata
+
+__all__ = ["metadata"]
+
+for _tables in sorted(Path(__file__).parents[1].glob("*/tables.py")):
+    import_module(f"orchestrator.{_tables.parent.name}.tables")

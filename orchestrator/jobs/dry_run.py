@@ -23,7 +23,7 @@ _MILLIONTH = Decimal("0.000001")
 def dry_run(db: sa.Connection, caller: Caller, spec: JobSpec) -> DryRun:
     planned = make_plan(db, caller, spec)
     plan = planned.plan
-    total = plan.cases * plan.trials
+    total = (plan.cases - planned.broken_cases) * plan.trials
     worst = likely = None
     sample = 0
     warnings = list(planned.warnings)
@@ -46,7 +46,7 @@ def dry_run(db: sa.Connection, caller: Caller, spec: JobSpec) -> DryRun:
         warnings += _unaffordable_calls(plan)
     return DryRun(
         plan=plan,
-        total_trials=total,
+        total_trials=plan.cases * plan.trials,
         worst_case_usd=worst,
         likely_usd=likely,
         likely_from_trials=sample,

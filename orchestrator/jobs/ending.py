@@ -5,6 +5,7 @@ from typing import Literal
 import sqlalchemy as sa
 
 from orchestrator.access.caller import Caller
+from orchestrator.database.engine import brief
 from orchestrator.jobs.queries import count_trials, job_row
 from orchestrator.jobs.tables import jobs
 from orchestrator.text import storable
@@ -48,7 +49,7 @@ def close_ended(engine: sa.Engine) -> None:
     with engine.connect() as db:
         candidates = db.scalars(active.where(jobs.c.closing.is_not(None) | idle)).all()
     for job_id in candidates:
-        with engine.begin() as db:
+        with brief(engine) as db:
             this = active.where(jobs.c.id == job_id)
             job = db.execute(this.with_for_update(key_share=True, skip_locked=True)).first()
             if job is None:

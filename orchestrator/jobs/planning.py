@@ -13,7 +13,7 @@ from orchestrator.jobs.views import Plan, StepModel, TrialCaps
 from orchestrator.pipelines.steps import CUSTOMER, DEFAULT, EMBEDDINGS, RESERVED_NAMES, Pipeline
 from orchestrator.pipelines.store import pipeline_for
 from orchestrator.providers.catalogue import REPLAY
-from orchestrator.providers.queries import offers
+from orchestrator.providers.queries import offers, require_one_worker
 from orchestrator.recordings.tables import recorded_trials
 from orchestrator.shapes import plain_usd
 from orchestrator.testsets.store import StoredTestSet
@@ -30,6 +30,7 @@ class Planned:
     selection: sa.ColumnElement[bool]
     """Which rows of `cases` the job runs."""
     warnings: list[str]
+    broken_cases: int
 
 
 def make_plan(db: sa.Connection, caller: Caller, spec: JobSpec) -> Planned:
@@ -78,7 +79,10 @@ def make_plan(db: sa.Connection, caller: Caller, spec: JobSpec) -> Planned:
         + _step_notes(pipeline, content)
         + judge_notes(models),
     )
-    return Planned(plan, pipeline, test_set.id, version.id if version else None, selection, warnings)
+    require_one_worker(db, plan.providers)
+    return Planned(
+        plan, pipeline, test_set.id, version.id if version else None, selection, warnings, found.broken
+    )
 
 
 def _or(given: Decimal | None, default: Decimal) -> Decimal:

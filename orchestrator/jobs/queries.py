@@ -21,6 +21,7 @@ _JOBS = (
         budgets.c.limit_usd,
         budgets.c.spent_usd,
         budgets.c.unpriced,
+        budgets.c.fund_ids,
         versions.c.name.label("test_set_name"),
         versions.c.number.label("graded_against_number"),
         versions.c.hash.label("graded_against_hash"),

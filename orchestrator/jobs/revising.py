@@ -5,14 +5,15 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestrator.access.caller import Caller
+from orchestrator.calls import funds
 from orchestrator.calls.tables import budgets
 from orchestrator.errors import BadInputError, ConflictError
 from orchestrator.jobs.queries import count_trials, job_row
 from orchestrator.jobs.spec import RegradeSpec, RetrySpec
 from orchestrator.jobs.step_models import OWN_JUDGE_NOTE, judge_notes, resolve_model
 from orchestrator.jobs.tables import jobs
-from orchestrator.jobs.views import Plan, StepModel
-from orchestrator.providers.queries import offers
+from orchestrator.jobs.views import BEYOND_RETRY, Plan, StepModel
+from orchestrator.providers.queries import offers, require_one_worker
 from orchestrator.reports.store import keep_report
 from orchestrator.shapes import plain_usd
 from orchestrator.testsets.store import StoredTestSet
@@ -25,21 +26,29 @@ from orchestrator.work import queue
 def retry(db: sa.Connection, caller: Caller, job_id: str, spec: RetrySpec) -> None:
     """Run the errored trials again. Answered calls come from the journal, and are not paid twice."""
     job = _ended(db, caller, job_id)
+    plan = Plan.model_validate(job.plan)
     if spec.budget_usd is not None:
-        if any(model.price is None for model in Plan.model_validate(job.plan).models.values()):
+        if any(model.price is None for model in plan.models.values()):
             raise BadInputError.at(
                 "cannot be enforced, because a model's price is unknown", field="budget_usd"
             )
         if spec.budget_usd < job.spent_usd:
             message = f"is a total for the job, which has already spent ${plain_usd(job.spent_usd)}"
             raise BadInputError.at(message, field="budget_usd")
-        db.execute(sa.update(budgets).where(budgets.c.job_id == job_id).values(limit_usd=spec.budget_usd))
-    statuses = ["error", "skipped"] if spec.skipped else ["error"]
-    if not queue.requeue_trials(db, job_id, trials.c.status.in_(statuses)):
-        waiting = job.counts.get("skipped")
-        hint = f"; {waiting} were skipped, and run only if that is asked for" if waiting else ""
-        raise ConflictError(f"job {job_id} has no errored trial to retry{hint}")
-    _reopen(db, job, job.graded_against_id)
+        plan = plan.model_copy(update={"budget_usd": spec.budget_usd})
+    mendable = (trials.c.status == "error") & trials.c.category.not_in(BEYOND_RETRY)
+    which = mendable | (trials.c.status == "skipped") if spec.skipped else mendable
+    if not queue.requeue_trials(db, job_id, which):
+        raise ConflictError(f"job {job_id} has no errored trial that a retry could mend{_why_not(job)}")
+    _reopen(db, job, plan, plan.providers, job.graded_against_id, keep_stop=False)
+
+
+def _why_not(job: Any) -> str:
+    if waiting := job.counts.get("skipped"):
+        return f"; {waiting} were skipped, and run only with `skipped` (--skipped)"
+    if job.counts.get("error"):
+        return "; a broken case needs mending, and a trial whose cost cap went on lost calls needs a new job"
+    return ""
 
 
 def regrade(db: sa.Connection, caller: Caller, job_id: str, spec: RegradeSpec) -> None:
@@ -47,10 +56,13 @@ def regrade(db: sa.Connection, caller: Caller, job_id: str, spec: RegradeSpec) -
     job = _ended(db, caller, job_id)
     version = versions.find_for_field(db, caller, "test_set", spec.test_set or job.test_set_name, "test_set")
     _require_same_inputs(db, caller, job, version)
-    _choose_graders(db, caller, job, spec, StoredTestSet.model_validate(version.content).needs.models)
+    needed = StoredTestSet.model_validate(version.content).needs.models
+    plan = _with_graders(db, caller, job, spec, needed)
     if not queue.requeue_trials(db, job_id, trials.c.record.is_not(None)):
         raise ConflictError(f"no trial of job {job_id} has a record to grade")
-    _reopen(db, job, version.id)
+    providers = plan.model_copy(update={"models": {step: plan.models[step] for step in needed}}).providers
+    # No grade can undo that the caps did not hold.
+    _reopen(db, job, plan, providers, version.id, keep_stop=job.stop_kind == "overrun")
 
 
 def _ended(db: sa.Connection, caller: Caller, job_id: str) -> Any:
@@ -81,9 +93,7 @@ def _require_same_inputs(db: sa.Connection, caller: Caller, job: Any, version: v
         raise BadInputError.at(message, field="test_set")
 
 
-def _choose_graders(
-    db: sa.Connection, caller: Caller, job: Any, spec: RegradeSpec, needed: list[str]
-) -> None:
+def _with_graders(db: sa.Connection, caller: Caller, job: Any, spec: RegradeSpec, needed: list[str]) -> Plan:
     plan = Plan.model_validate(job.plan)
     chosen: dict[str, StepModel] = {
         step: resolve_model(db, caller, offers(db), settings, step) for step, settings in spec.models.items()
@@ -98,20 +108,29 @@ def _choose_graders(
             message = "its price is unknown, so the job's budget could not be enforced"
             raise BadInputError.at(message, field=f"models.{step}")
     notes = [note for note in plan.notes if note != OWN_JUDGE_NOTE] + judge_notes(models)
-    plan = plan.model_copy(update={"models": models, "notes": notes})
-    values = {"plan": plan.model_dump(mode="json"), "providers": plan.providers}
-    db.execute(sa.update(jobs).where(jobs.c.id == job.id).values(values))
+    return plan.model_copy(update={"models": models, "notes": notes})
 
 
-def _reopen(db: sa.Connection, job: Any, graded_against_id: int) -> None:
+def _reopen(
+    db: sa.Connection, job: Any, plan: Plan, providers: list[str], graded_against_id: int, *, keep_stop: bool
+) -> None:
+    require_one_worker(db, providers)
     values = {
         "status": "queued",
         "revision": job.revision + 1,
+        "plan": plan.model_dump(mode="json"),
+        "providers": providers,
         "graded_against_id": graded_against_id,
         "counts": None,
         "finished_at": None,
     }
     # A job that still has skipped trials ends as it did before, for the same reason.
-    if "skipped" not in count_trials(db, job.id):
+    if not keep_stop and "skipped" not in count_trials(db, job.id):
         values |= {"stop_kind": None, "stop_cause": None}
     db.execute(sa.update(jobs).where(jobs.c.id == job.id).values(values))
+    shared = funds.for_job(db, job.project, plan, job.fund_ids)
+    db.execute(
+        sa.update(budgets)
+        .where(budgets.c.job_id == job.id)
+        .values(limit_usd=plan.budget_usd, fund_ids=shared)
+    )

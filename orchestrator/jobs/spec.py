@@ -3,9 +3,10 @@
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StrictInt, StringConstraints, model_validator
+from pydantic import BeforeValidator, Field, StrictInt, StringConstraints, model_validator
 
-from orchestrator.shapes import NAME_PATTERN, Input, Name, Usd
+from orchestrator.shapes import NAME_PATTERN, Input, Limit, Name
+from orchestrator.testsets.words import integer_as_text
 
 DEFAULT_CAP_USD = Decimal(2)
 DEFAULT_BUDGET_USD = Decimal(100)
@@ -14,8 +15,8 @@ MAX_TRIALS_PER_JOB = 1_000_000
 REFERENCE_PATTERN = rf"{NAME_PATTERN}(@[0-9]{{1,9}})?"
 
 Reference = Annotated[str, StringConstraints(pattern=f"^{REFERENCE_PATTERN}$")]
-Limit = Annotated[Usd, Field(ge=0, le=1_000_000, decimal_places=30)]
-Label = Annotated[str, StringConstraints(max_length=500)]
+Words = Annotated[str, StringConstraints(max_length=500)]
+Label = Annotated[Words, BeforeValidator(integer_as_text)]
 
 
 class ModelSettings(Input):
@@ -26,7 +27,7 @@ class ModelSettings(Input):
     temperature: float | None = Field(default=None, ge=0, le=2)
     top_p: float | None = Field(default=None, ge=0, le=1)
     seed: StrictInt | None = None
-    stop: tuple[str, ...] | None = Field(default=None, max_length=16)
+    stop: tuple[Words, ...] | None = Field(default=None, max_length=16)
     reasoning_effort: Name | None = None
     thinking: Literal["adaptive"] | Annotated[StrictInt, Field(ge=1024)] | None = None
     """Anthropic's extended thinking: adaptive, or a budget in tokens."""

@@ -1,11 +1,13 @@
 """Submitting a job."""
 
 import secrets
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
 from orchestrator.access.caller import Caller
+from orchestrator.calls import funds
 from orchestrator.calls.tables import budgets
 from orchestrator.errors import BadInputError
 from orchestrator.jobs.planning import Planned, make_plan
@@ -17,7 +19,14 @@ from orchestrator.trials.tables import trials
 from orchestrator.work import queue
 
 
-def submit(db: sa.Connection, caller: Caller, spec: JobSpec, idempotency_key: str | None = None) -> str:
+def submit(
+    db: sa.Connection,
+    caller: Caller,
+    spec: JobSpec,
+    idempotency_key: str | None = None,
+    *,
+    fund_ids: Sequence[int] = (),
+) -> str:
     """Store the job and its trials, and return its id. A key that was used before returns that job's."""
     caller.require("runner")
     spec_hash = digest(spec.model_dump(mode="json", exclude_defaults=True))
@@ -41,7 +50,8 @@ def submit(db: sa.Connection, caller: Caller, spec: JobSpec, idempotency_key: st
     # Two requests with one key can both get this far. The second waits on the insert, and finds the first.
     if (winner := _submitted_before(db, caller, idempotency_key, spec_hash)) and winner != job_id:
         return winner
-    db.execute(insert(budgets).values(job_id=job_id, limit_usd=planned.plan.budget_usd))
+    shared = funds.for_job(db, caller.project, planned.plan, fund_ids)
+    db.execute(insert(budgets).values(job_id=job_id, limit_usd=planned.plan.budget_usd, fund_ids=shared))
     _add_trials(db, job_id, planned)
     queue.enqueue_trials(db, job_id)
     return job_id

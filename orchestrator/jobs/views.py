@@ -10,6 +10,9 @@ from orchestrator.versions.views import VersionRef
 
 JobStatus = Literal["queued", "running", "finished", "cancelled", "stopped"]
 
+BEYOND_RETRY = ("broken_case", "lost_calls")
+"""The categories of error that another attempt would meet again."""
+
 
 class TrialCounts(Value):
     total: int = 0
@@ -45,7 +48,7 @@ class TrialCaps(Value):
 
 
 class Plan(Value):
-    """A job with every name, default and price resolved. Only grading again can change it."""
+    """A job with every name, default and price resolved. A revision can change its budget and judge."""
 
     test_set: VersionRef
     pipeline: VersionRef | None

@@ -1,9 +1,11 @@
 """The providers that a job may name."""
 
+from collections.abc import Collection
+
 import sqlalchemy as sa
 
 from orchestrator.access.caller import Caller
-from orchestrator.errors import UnavailableError
+from orchestrator.errors import BadInputError, UnavailableError
 from orchestrator.jobs.views import ProviderView
 from orchestrator.providers.catalogue import Offer
 from orchestrator.work import processes
@@ -15,6 +17,14 @@ def offers(db: sa.Connection) -> dict[str, Offer]:
     if not by_worker:
         raise UnavailableError("no worker has started yet, so no provider is known; run `trialyard worker`")
     return {offer.name: offer for published in by_worker for offer in published}
+
+
+def require_one_worker(db: sa.Connection, providers: Collection[str]) -> None:
+    """A trial runs on one worker, so a job whose providers are spread over several would wait for ever."""
+    by_worker, _ = processes.offers_by_worker(db)
+    if providers and not any({offer.name for offer in worker} >= set(providers) for worker in by_worker):
+        message = f"no one worker has all of the job's providers: {', '.join(providers)}"
+        raise BadInputError.at(message, field="models")
 
 
 def list_providers(db: sa.Connection, caller: Caller) -> list[ProviderView]:

@@ -2,11 +2,13 @@
 
 from typing import Literal
 
-from pydantic import Field, StrictInt
+from pydantic import Field, StrictInt, field_validator
 
 from orchestrator.calls.messages import Stop, ToolCall, Usage
 from orchestrator.shapes import Input
 from orchestrator.trials.record import Failure
+
+MAX_TOKENS = 500_000_000
 
 
 class Header(Input):
@@ -26,6 +28,13 @@ class RecordedCall(Input):
     latency_ms: float = Field(default=0, ge=0, le=86_400_000)
     request: str | None = None
     """The hash of the request that got this reply. If given, no other request gets it."""
+
+    @field_validator("usage")
+    @classmethod
+    def _check_usage(cls, usage: Usage | None) -> Usage | None:
+        if usage and usage.prompt + usage.output > MAX_TOKENS:
+            raise ValueError(f"a call has at most {MAX_TOKENS:,} tokens")
+        return usage
 
 
 class RecordedTrial(Input):

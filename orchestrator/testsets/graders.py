@@ -3,11 +3,19 @@
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, JsonValue, StrictBool, StringConstraints, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    StrictBool,
+    StringConstraints,
+    field_validator,
+)
 
 from orchestrator.patterns import check_pattern
 from orchestrator.python_files import REFERENCE_PATTERN
-from orchestrator.shapes import Input, Name, Usd
+from orchestrator.shapes import Input, Limit, Name
 from orchestrator.testsets.words import Phrase, Pointer, Text
 
 MAX_GRADERS = 50
@@ -15,6 +23,15 @@ MAX_GRADERS = 50
 
 def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
+
+
+def _modest(number: Decimal) -> Decimal:
+    if abs(number.adjusted()) > 100 or len(number.as_tuple().digits) > 100:
+        raise ValueError("has more than 100 digits")
+    return number
+
+
+Figure = Annotated[Decimal, AfterValidator(_modest)]
 
 
 class _OfOutput(Input):
@@ -48,9 +65,9 @@ class Regex(_OfOutput):
 
 class Number(_OfOutput):
     type: Literal["number"]
-    value: Decimal = Field(max_digits=100)
-    tolerance: Decimal = Field(default=Decimal(0), ge=0, max_digits=100)
-    relative_tolerance: Decimal = Field(default=Decimal(0), ge=0, max_digits=100)
+    value: Figure
+    tolerance: Figure = Field(default=Decimal(0), ge=0)
+    relative_tolerance: Figure = Field(default=Decimal(0), ge=0)
     pick: Literal["only", "first", "last"] = "only"
 
 
@@ -84,7 +101,7 @@ class Judge(_OfOutput):
 
 class CostLimit(Input):
     type: Literal["cost"]
-    max_usd: Annotated[Usd, Field(ge=0, le=1_000_000, decimal_places=30)]
+    max_usd: Limit
     step: Name | None = None
 
 

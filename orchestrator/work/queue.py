@@ -72,8 +72,8 @@ _RENEW = sa.text("""
         UPDATE units SET lease_until = now() + make_interval(secs => :seconds)
         WHERE id IN (SELECT id FROM units WHERE id = ANY(:ids) AND worker_id = :worker FOR UPDATE SKIP LOCKED)
     )
-    SELECT units.id, units.attempt FROM units LEFT JOIN jobs ON jobs.id = units.job_id
-    WHERE units.id = ANY(:ids) AND worker_id = :worker AND jobs.closing IS DISTINCT FROM 'halt'
+    SELECT units.id, units.attempt, jobs.closing, jobs.stop_kind
+    FROM units LEFT JOIN jobs ON jobs.id = units.job_id WHERE units.id = ANY(:ids) AND worker_id = :worker
 """)
 
 _STORE_RECORD = sa.text(f"""
@@ -211,11 +211,17 @@ def claim(
     )
 
 
-def renew(db: sa.Connection, worker_id: str, leases: Collection[Lease], seconds: float) -> list[Lease]:
-    """Extend the leases, and return those whose work must stop."""
+def renew(db: sa.Connection, worker_id: str, leases: Collection[Lease], seconds: float) -> dict[Lease, bool]:
+    """Extend the leases. Return those whose work must stop, and whether to cut off a call in flight."""
     values = {"worker": worker_id, "ids": [lease.unit_id for lease in leases], "seconds": seconds}
-    wanted = {(row.id, row.attempt) for row in db.execute(_RENEW, values)}
-    return [lease for lease in leases if (lease.unit_id, lease.attempt) not in wanted]
+    held = {(row.id, row.attempt): row for row in db.execute(_RENEW, values)}
+    found = ((lease, held.get((lease.unit_id, lease.attempt))) for lease in leases)
+    # After an overrun, a reservation is no estimate of what a call costs, so its answer is waited for.
+    return {
+        lease: row is None or row.stop_kind != "overrun"
+        for lease, row in found
+        if row is None or row.closing == "halt"
+    }
 
 
 def store_record(db: sa.Connection, lease: Lease, record: Record) -> None:

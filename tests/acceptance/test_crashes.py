@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import time
 from collections import Counter
 from decimal import Decimal
 
@@ -105,3 +106,13 @@ def test_a_job_outlasts_restarts_of_postgres_and_redis_and_extra_wakeups(own_ser
     assert_one_result_each(service, job_id)
     assert len(model.requests) == CALLS * TRIALS
     assert service.run(service.counter(TRIALS))["trials"]["passed"] == TRIALS
+
+
+def test_a_stall_of_the_worker_is_neither_the_trials_time_nor_the_models(own_service):
+    model, service = own_service(lambda seen: time.sleep(0.5) or "yes")
+    job_id = service.submit(service.questions(1), caps={"seconds": 3})
+    eventually(lambda: model.requests)
+    service.workers[0].send_signal(signal.SIGSTOP)
+    time.sleep(3.5)
+    service.workers[0].send_signal(signal.SIGCONT)
+    assert service.finish(job_id)["trials"]["passed"] == 1

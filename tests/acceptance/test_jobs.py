@@ -93,6 +93,9 @@ def test_an_exported_job_replays_to_the_same_verdicts_for_nothing(service, model
     assert (replayed["pass_hat_k"], replayed["cost_usd"], model.requests) == (live["pass_hat_k"], "0.00", [])
     assert "Replayed" in replayed["notes"][0]
 
+    longer = service.run(test_set, f"replay/{recording}", trials=3)
+    assert (longer["errors"], longer["caps_hit"]) == ({"recording": 1}, {})
+
     changed = service.counter(2, customer="You want one more.", input="Add two.")
     assert service.run(changed, f"replay/{recording}")["errors"] == {"recording": 2}
 
@@ -123,14 +126,14 @@ def test_a_job_records_what_it_takes_to_run_it_again(service, model):
     files = {"pipeline.yaml": "steps: [{name: decide, system: Be brief., schema: s.json}]", "s.json": "{}"}
     pipeline = service.push("brief", files, "pipelines")
     settings = {"model": "local/m", "temperature": 0.5}
-    report = service.run(service.questions(1), settings, pipeline=pipeline, labels={"commit": "abc123"})
+    report = service.run(service.questions(1), settings, pipeline=pipeline, labels={"commit": 1234567})
     plan = report["plan"]
     assert report["trials"]["passed"] == 1
     assert plan["pipeline"]["hash"].startswith("1:")
     assert plan["models"]["decide"]["settings"]["temperature"] == model.requests[0].body["temperature"] == 0.5
     assert Decimal(plan["models"]["decide"]["price"]["rates"]["output"]) == 10
     assert (plan["labels"], report["steps"]["decide"]["served_models"]) == (
-        {"commit": "abc123"},
+        {"commit": "1234567"},
         ["m-2026-11"],
     )
 

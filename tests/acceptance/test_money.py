@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 from tests.model_server import Drop, Say
-from tests.service import adding, billed, ok
+from tests.service import adding, billed, eventually, ok
 
 GREEDY = 10**6
 """A reply that takes all the tokens that it is allowed."""
@@ -82,6 +82,7 @@ def test_many_trials_at_once_never_pass_the_budget_and_a_larger_one_finishes_the
     finished = service.finish(report["job_id"])
     assert (finished["status"], finished["complete"], len(model.requests)) == ("finished", True, 40)
     assert Decimal(finished["cost_usd"]) == billed(model.requests)
+    assert finished["plan"]["budget_usd"] == "1.00"
 
 
 def test_a_call_that_only_others_reservations_block_waits_its_turn(service, model):
@@ -105,14 +106,28 @@ def test_a_lost_call_is_charged_its_reservation_and_its_cap_is_an_error(service,
     assert report["failures"] == {}
     assert billed(model.requests) <= Decimal(report["cost_usd"]) <= Decimal("0.015")
     assert report["estimated_usd"] == report["cost_usd"]
+    assert "needs a new job" in service.http.post(f"/v1/jobs/{report['job_id']}/retry").json()["detail"]
 
 
 def test_usage_above_the_reservation_is_recorded_and_stops_the_job(service, model):
     model.handler = lambda seen: Say("yes", input_tokens=500_000)
     report = service.run(service.questions(100), limited(10))
     assert (report["status"], report["stop"]["kind"]) == ("stopped", "overrun")
-    assert Decimal(report["cost_usd"]) >= billed(model.requests)
+    assert Decimal(report["cost_usd"]) == billed(model.requests)
     assert len(model.requests) <= 32
+
+
+def test_grading_again_does_not_hide_an_overrun(service, model):
+    def last_one_overruns(seen):
+        if seen.case == "q0":
+            return "yes"
+        eventually(lambda: service.job(seen.job)["progress"]["passed"])
+        return Say("yes", input_tokens=500_000)
+
+    model.handler = last_one_overruns
+    job_id = service.run(service.questions(2), limited(10))["job_id"]
+    service.act(job_id, "regrade")
+    assert service.finish(job_id)["stop"]["kind"] == "overrun"
 
 
 def test_an_unknown_price_is_null_and_refuses_a_money_limit(service, model):

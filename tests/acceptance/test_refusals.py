@@ -1,5 +1,7 @@
 """What the API refuses: bad input, and callers who may not."""
 
+import json
+
 import pytest
 
 from tests.service import TOKEN, jsonl, ok
@@ -58,6 +60,12 @@ def test_the_same_content_is_the_same_version(service):
             "unknown key",
         ),
         ({"models": {"default": {"model": "claude/m", "seed": 1}}}, "models.default.seed", "not a setting"),
+        (
+            {"models": {"default": {"model": "local/m", "stop": ["\ud800"]}}},
+            "models.default.stop.0",
+            "string",
+        ),
+        ({"test_set": "./cases.jsonl"}, "test_set", "push a file or folder first"),
         ({"trails": 3}, "trails", "unknown key"),
         ({"trials": 0}, "trials", "greater than"),
         ({"caps": {"usd": -1}}, "caps.usd", "greater than"),
@@ -67,7 +75,9 @@ def test_the_same_content_is_the_same_version(service):
 def test_a_bad_job_names_its_field_and_spends_nothing(service, model, change, field, words):
     job = {"test_set": service.questions(1), "models": {"default": "local/m"}} | change
     before = service.sql("SELECT count(*) FROM jobs")
-    response = service.http.post("/v1/jobs", json=job)
+    response = service.http.post(
+        "/v1/jobs", content=json.dumps(job), headers={"Content-Type": "application/json"}
+    )
     problem = response.json()["errors"][0]
     assert (response.status_code, problem["field"]) == (422, field)
     assert words in problem["message"]
@@ -78,6 +88,12 @@ def test_sizes_past_the_limits_are_refused(service):
     assert service.http.post("/v1/jobs", json={"labels": {"a": "x" * 2**20}}).status_code == 413
     job = {"test_set": service.questions(1001, "many"), "models": {"default": "local/m"}, "trials": 1000}
     assert service.http.post("/v1/jobs", json=job).status_code == 413
+
+
+def test_extreme_numbers_do_no_harm(service):
+    assert service.run(service.questions(1), budget_usd="0E-20000")["plan"]["budget_usd"] == "0.00"
+    line = {"case": "a", "trial": 0, "calls": [{"step": "answer", "usage": {"input": 2**62}}]}
+    assert service.upload("huge", {"r.jsonl": jsonl([line])}, "recordings").status_code == 422
 
 
 def test_a_token_is_needed_and_only_its_hash_is_kept(service):

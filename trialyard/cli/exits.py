@@ -15,8 +15,7 @@ from trialyard.embedded.errors import StackError
 
 
 class Exit(IntEnum):
-    """1 is kept for a gate that failed."""
-
+    GATE_FAILED = 1
     BAD_INPUT = 2
     INCOMPLETE = 3
     NO_SERVICE = 4

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from orchestrator.calls import budgets, journal
 from orchestrator.calls.journal import Entry, Outcome
-from orchestrator.database.engine import outlasting_outages, statement
+from orchestrator.database.engine import brief, outlasting_outages, statement
 from orchestrator.jobs import ending
 from orchestrator.jobs.views import StepModel
 from orchestrator.shapes import plain_usd
@@ -35,7 +35,7 @@ class Ledger:
             return
         at_most = min(self.purse.cap, quote.worst_case * self._most_calls)
         while not self._admitted:
-            with self._engine.begin() as db:
+            with brief(self._engine) as db:
                 self._admitted = budgets.admit(
                     db, self._claim.lease, self._claim.job_id, first_call=quote.worst_case, at_most=at_most
                 )
@@ -64,14 +64,15 @@ class Ledger:
         wanted = quote.worst_case or Decimal(0)
         while True:
             with statement(self._engine) as db:
-                balance = budgets.balance(db, self._claim.job_id)
+                balances = budgets.balances(db, self._claim.job_id)
+            balance = min(balances, key=lambda each: each.limit - each.spent)
             if balance.spent + wanted > balance.limit:
                 raise JobStopError(
                     "budget",
-                    f"the budget of ${plain_usd(balance.limit)} has no room for another call: "
+                    f"{balance.title} of ${plain_usd(balance.limit)} has no room for another call: "
                     f"${plain_usd(balance.spent)} is spent, and the next could cost ${plain_usd(wanted)}",
                 )
-            if balance.spent + balance.reserved + wanted <= balance.limit:
+            if all(each.spent + each.reserved + wanted <= each.limit for each in balances):
                 return
             self._pause(0.05)
 
@@ -86,7 +87,7 @@ class Ledger:
         with statement(self._engine) as db:
             settled = journal.settle(db, self._claim.job_id, call_id, outcome)
         if not settled and not outcome.estimated:
-            with self._engine.begin() as db:
+            with brief(self._engine) as db:
                 journal.correct(db, self._claim.job_id, call_id, outcome)
 
     @outlasting_outages
@@ -95,7 +96,7 @@ class Ledger:
             f"a call cost ${plain_usd(cost)} where at most ${plain_usd(reserved)} was possible, "
             "so no cap can be trusted; check that the provider obeys the output limit and adds no prompt"
         )
-        with self._engine.begin() as db:
+        with brief(self._engine) as db:
             ending.stop(db, self._claim.job_id, self._claim.revision, "overrun", cause)
 
     def _pause(self, seconds: float) -> None:

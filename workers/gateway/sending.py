@@ -1,7 +1,6 @@
 """Sending one call to a provider: within its rate limits, reserved first, settled after, and retried."""
 
 import random
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -11,6 +10,7 @@ import tenacity
 from orchestrator.calls.journal import Answer, Outcome
 from orchestrator.calls.messages import Reply
 from orchestrator.jobs.views import StepModel
+from workers import clock
 from workers.gateway.conversation import Prepared
 from workers.gateway.endings import FaultError, JobStopError
 from workers.gateway.ledger import Ledger
@@ -84,7 +84,7 @@ class Sending:
             self.ledger.wait_for_room(quote)
 
     def _exchange(self, call_id: int, quote: Quote, count_tokens: Callable[[int], None]) -> Answer:
-        started = time.perf_counter()
+        started = clock.now()
         try:
             reply = self.endpoint.provider.complete(
                 self.prepared.request,
@@ -102,7 +102,7 @@ class Sending:
             self.ledger.settle(call_id, quote, outcome)
             self.prepared = self.prepared.after(call_id)
             raise
-        latency_ms = (time.perf_counter() - started) * 1000
+        latency_ms = (clock.now() - started) * 1000
         price, usage = self.model.price, reply.usage
         if usage:
             count_tokens(usage.prompt + usage.output)

@@ -17,7 +17,8 @@ def replay(
         # A job that was graded again holds the verdicts of each revision. The latest counts.
         calls, position = [call for call in calls if call.request == request_hash][-1:], 0
     if position >= len(calls):
-        if recorded.failure and step not in GRADING_STEPS:
+        # The step cap is this job's own to enforce. With a higher one, the recording has merely run out.
+        if recorded.failure and recorded.failure.cap != "steps" and step not in GRADING_STEPS:
             raise FailedError(recorded.failure)
         raise _mismatch(f"the recording ends after {len(calls)} replies for the step {step!r}")
     call = calls[position]

@@ -8,7 +8,7 @@ from functools import cache, partial
 import sqlalchemy as sa
 import structlog
 
-from orchestrator.database.engine import OUTAGES, describe_outage, outlasting_outages, statement
+from orchestrator.database.engine import OUTAGES, brief, describe_outage, outlasting_outages, statement
 from orchestrator.grading import graders
 from orchestrator.grading.source import source_of
 from orchestrator.jobs import ending
@@ -106,7 +106,7 @@ class Runner:
     @outlasting_outages
     def _end_early(self, claim: TrialClaim | CheckClaim, hold: Hold, error: Exception) -> None:
         fault = _as_fault(error, interrupted=hold.interrupt.is_set())
-        with self._engine.begin() as db:
+        with brief(self._engine) as db:
             if isinstance(error, JobStopError) and isinstance(claim, TrialClaim):
                 ending.stop(db, claim.job_id, claim.revision, error.kind, str(error))
             if fault is None:

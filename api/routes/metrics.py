@@ -1,0 +1,5 @@
+"""Metrics, and the lifecycle of models."""
+
+from fastapi import APIRouter
+
+router = APIRouter()

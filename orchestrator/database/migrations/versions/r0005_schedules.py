@@ -1,0 +1,8 @@
+"""Schedules, their history and alerts."""
+
+revision = "0005"
+down_revision = "0004"
+
+
+def upgrade() -> None:
+    pass

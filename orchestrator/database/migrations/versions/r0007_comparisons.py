@@ -1,0 +1,8 @@
+"""Per-step comparisons and follow-up trials."""
+
+revision = "0007"
+down_revision = "0006"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,5 @@
+"""Choosing a model per step."""
+
+import typer
+
+commands = typer.Typer()

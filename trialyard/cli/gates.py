@@ -1,0 +1,5 @@
+"""Comparing two jobs, baselines and gates."""
+
+import typer
+
+commands = typer.Typer()

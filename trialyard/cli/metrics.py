@@ -1,0 +1,5 @@
+"""Metrics, and the lifecycle of models."""
+
+import typer
+
+commands = typer.Typer()

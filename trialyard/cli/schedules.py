@@ -1,0 +1,5 @@
+"""Schedules and their alerts."""
+
+import typer
+
+commands = typer.Typer()
