@@ -47,7 +47,11 @@ def resolve_model(
             raise BadInputError.at(f"a provider of kind {offer.kind} has no embeddings", field=field)
         settings = settings.model_copy(update={"max_tokens": 1})
     price = find_price(
-        settings.name, kind=offer.kind, list_provider=offer.list_provider, overrides=offer.prices
+        settings.name,
+        kind=offer.kind,
+        list_provider=offer.list_provider,
+        overrides=offer.prices,
+        embeds=step == EMBEDDINGS,
     )
     return StepModel(settings=settings, price=price)
 
