@@ -11,6 +11,7 @@ import httpx2
 
 from orchestrator.calls.messages import Message, Reply, Stop, Usage
 from orchestrator.text import load_json
+from workers.providers import overflows
 from workers.providers.faults import FatalError, FatalKind, RejectedError, TransientError
 from workers.providers.redaction import Redactor
 
@@ -25,7 +26,6 @@ _STATUS_OF = {
     "request_too_large": 413,
 }
 _QUOTA_CODES = {"insufficient_quota", "billing_error", "billing_hard_limit_reached", "billing_not_active"}
-_CONTEXT_CODES = {"context_length_exceeded", "exceed_context_size_error"}
 _REFUSAL_CODES = {"content_filter", "content_policy_violation"}
 
 # These stop a job, so they count only at the start: further on, a server may be quoting the request.
@@ -33,11 +33,8 @@ _QUOTA = re.compile(r"your credit balance is too low|you have reached your speci
 _BAD_KEY = re.compile(r"(incorrect|invalid) api key|api key not valid")
 _UNKNOWN_MODEL = re.compile(r"invalid model|model not exist|\S+ is not a valid model")
 
-_CONTEXT = re.compile(
-    r"(prompt|input) is too long|maximum (context|prompt) length|longer than the maximum model length"
-    r"|exceeds? (the )?(available )?context (window|size|limit|length)|input token count .* exceeds"
-)
-_WINDOW = re.compile(r"maximum context length is (\d{1,12})")
+# llama.cpp answers this with a 500.
+_UNSUPPORTED = re.compile(r"\w+ input is not supported")
 _REFUSAL = re.compile(r"content (filtering|management) policy|(prompt|input) was flagged")
 
 
@@ -65,11 +62,17 @@ def reply_or_raise(
     status = _status_within(error, codes) if response.is_success else response.status_code
     message = redactor.fault(f"HTTP {response.status_code}: {said or 'no explanation'}")
 
-    if stop := _stop(status, codes, words, max_tokens):
-        return Reply(message=Message(role="assistant"), stop=stop, usage=None if billed else Usage())
+    if status in (400, 403, 413, 422):
+        overflow = overflows.cause(codes, words, max_tokens)
+        if overflow == "output_limit":
+            advice = f"max_tokens ({max_tokens}) does not fit the context window beside the prompt; lower it"
+            raise RejectedError(f"{advice}. {message}", billed=billed)
+        if overflow or codes & _REFUSAL_CODES or _REFUSAL.search(words):
+            stop: Stop = "context" if overflow else "refusal"
+            return Reply(message=Message(role="assistant"), stop=stop, usage=None if billed else Usage())
     if kind := _fatal_kind(status, codes, words, explained=bool(error)):
         raise FatalError(message, kind=kind, billed=billed)
-    if status in (408, 409, 429) or status >= 500:
+    if status in (408, 409, 429) or (status >= 500 and not _UNSUPPORTED.match(words)):
         raise TransientError(message, billed=billed, retry_after=_retry_after(response.headers))
     if status < 400 or status in (404, 405):
         message += " (check the provider's base_url; redirects are not followed)"
@@ -88,19 +91,9 @@ def _error_in(document: Any) -> dict[str, Any]:
 def _status_within(error: dict[str, Any], codes: set[str]) -> int:
     if isinstance(code := error.get("code"), int) and 400 <= code < 600:
         return code
-    if codes & (_CONTEXT_CODES | _REFUSAL_CODES):
+    if codes & (overflows.CODES | _REFUSAL_CODES):
         return 400
     return max((_STATUS_OF[code] for code in codes if code in _STATUS_OF), default=500)
-
-
-def _stop(status: int, codes: set[str], words: str, max_tokens: int) -> Stop | None:
-    if status not in (400, 403, 413, 422):
-        return None
-    if codes & _CONTEXT_CODES or _CONTEXT.search(words):
-        # No prompt fits beside an output limit that fills the window: that is a setting to mend.
-        window = _WINDOW.search(words)
-        return None if window and max_tokens >= int(window[1]) else "context"
-    return "refusal" if codes & _REFUSAL_CODES or _REFUSAL.search(words) else None
 
 
 def _fatal_kind(status: int, codes: set[str], words: str, *, explained: bool) -> FatalKind | None:
