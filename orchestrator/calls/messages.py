@@ -1,10 +1,13 @@
 """A model request and its reply, in one form for every provider."""
 
-from typing import Literal
+from typing import Final, Literal
 
 from pydantic import Field, JsonValue
 
 from orchestrator.shapes import Value
+
+MediaType = Literal["image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"]
+PDF: Final = "application/pdf"
 
 
 class ToolCall(Value):
@@ -16,11 +19,13 @@ class ToolCall(Value):
 
 class Attachment(Value):
     name: str
-    media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"]
+    media_type: MediaType
     hash: str
     """The SHA-256 of its bytes, under which they are stored."""
     tokens: int
     """The most that a provider can count for it."""
+    plain_tokens: int | None = None
+    """The same, but for the cheap models that count many times the tokens for an image."""
     data: bytes = Field(default=b"", exclude=True, repr=False)
     """Filled in by the worker. It never enters a sandbox or the journal."""
 

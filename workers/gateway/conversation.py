@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from orchestrator.calls.messages import Message, Reply, Request, Usage
+from orchestrator.providers.image_tokens import most_tokens
+from orchestrator.providers.prices import Price
 from orchestrator.text import digest, dump_json
 
 # No tokenizer makes more than a token of a byte. These cover what a provider adds around the bytes:
@@ -54,18 +56,18 @@ class Conversation:
         """How many calls have been answered."""
         return self._answered.total()
 
-    def prepare(self, request: Request) -> Prepared:
+    def prepare(self, request: Request, price: Price | None = None) -> Prepared:
         base_id, kept, hashes, bound = None, 0, [], None
         if self._last and _same_head(request, self._last[0].request):
             last, base_id, reply = self._last
             kept = _shared((*last.request.messages, reply.message), request.messages)
             hashes = last.hashes[: kept + 1]
             if reply.usage and kept >= len(last.request.messages):
-                bound = _continued_bound(request, len(last.request.messages), kept, reply.usage)
+                bound = _continued_bound(request, len(last.request.messages), kept, reply.usage, price)
         hashes = hashes or [digest(_head(request), ordered=True)]
         for message in request.messages[len(hashes) - 1 :]:
             hashes.append(_chain(hashes[-1], message))
-        bound = _fresh_bound(request) if bound is None else bound
+        bound = _fresh_bound(request, price) if bound is None else bound
         return Prepared(request, hashes, self._answered[hashes[-1]], base_id, kept, bound)
 
     def answered(self, prepared: Prepared, call_id: int, reply: Reply) -> None:
@@ -96,23 +98,23 @@ def _chain(previous: str, message: Message) -> str:
     return digest([previous, message.role, message.content, tool_calls, message.tool_call_id, *files])
 
 
-def _fresh_bound(request: Request) -> int:
-    bound = _REQUEST_FRAMING + sum(map(_message_bound, request.messages))
+def _fresh_bound(request: Request, price: Price | None) -> int:
+    bound = _REQUEST_FRAMING + sum(_message_bound(message, price) for message in request.messages)
     if request.tools or request.output_schema:
         bound += _TOOLS_FRAMING + len(dump_json(_head(request)).encode())
     return bound
 
 
-def _continued_bound(request: Request, counted: int, kept: int, usage: Usage) -> int:
+def _continued_bound(request: Request, counted: int, kept: int, usage: Usage, price: Price | None) -> int:
     """The provider has reported the tokens of the first `counted` messages."""
-    new = [_message_bound(message) for message in request.messages[counted:]]
+    new = [_message_bound(message, price) for message in request.messages[counted:]]
     if kept > counted:
         # A reply that goes back can bring all of its reasoning with it, of which we see only a summary.
         new[0] = max(new[0], usage.output + _MESSAGE_FRAMING)
     return usage.prompt + _MESSAGE_FRAMING + sum(new)
 
 
-def _message_bound(message: Message) -> int:
+def _message_bound(message: Message, price: Price | None) -> int:
     size = len(message.model_dump_json(exclude_defaults=True).encode())
-    files = sum(file.tokens for file in message.attachments)
+    files = sum(most_tokens(file, price) for file in message.attachments)
     return size + files + _MESSAGE_FRAMING * (1 + len(message.tool_calls))

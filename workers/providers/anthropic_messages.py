@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from orchestrator.calls.messages import Message, Reply, Request, Stop, ToolCall, Usage
 from orchestrator.jobs.spec import ModelSettings
 from workers.interrupt import Interrupt
-from workers.providers import replies
+from workers.providers import files, replies
 from workers.providers.anthropic_stream import assemble
 from workers.providers.connections import Connections
 from workers.providers.error_responses import document_of, reply_or_raise, unreadable
@@ -61,6 +61,7 @@ class AnthropicMessages:
         headers: Mapping[str, str],
         interrupt: Interrupt,
     ) -> Reply:
+        files.check_sendable(request)
         if request.embed:
             raise RejectedError(f"a provider of kind {KIND} has no embeddings")
         response = self._connections.post(
@@ -157,7 +158,7 @@ def _blocks(message: Message) -> list[Block]:
     if message.role == "assistant" and isinstance(native, list):
         return _as_written(native, message.tool_calls)
     text = [_text(message.content)] if message.content.strip() else []
-    return text + [_tool_use(call) for call in message.tool_calls]
+    return [*map(files.anthropic_block, message.attachments), *text, *map(_tool_use, message.tool_calls)]
 
 
 def _as_written(native: Sequence[Any], calls: Sequence[ToolCall]) -> list[Block]:

@@ -13,7 +13,7 @@ from orchestrator.jobs.spec import ModelSettings
 from orchestrator.providers.price_list import list_provider_at
 from orchestrator.text import dump_json
 from workers.interrupt import Interrupt
-from workers.providers import embeddings, replies
+from workers.providers import embeddings, files, replies
 from workers.providers.connections import Connections
 from workers.providers.error_responses import document_of, reply_or_raise, unreadable
 from workers.providers.faults import TransientError
@@ -57,6 +57,7 @@ class ChatCompletions:
         headers: Mapping[str, str],
         interrupt: Interrupt,
     ) -> Reply:
+        files.check_sendable(request)
         if request.embed:
             return self._embed(request, settings, headers, interrupt)
         limit_field = self._limit_field_of.get(settings.name, self._limit_field)
@@ -140,6 +141,9 @@ def _body(request: Request, settings: ModelSettings) -> dict[str, object]:
 def _message(message: Message) -> dict[str, object]:
     if message.role == "tool":
         return {"role": "tool", "tool_call_id": message.tool_call_id, "content": message.content}
+    if message.attachments:
+        text = [{"type": "text", "text": message.content}] if message.content.strip() else []
+        return {"role": message.role, "content": [*map(files.openai_part, message.attachments), *text]}
     if not message.tool_calls:
         return {"role": message.role, "content": message.content}
     native = _object((message.native or {}).get(KIND))

@@ -1,12 +1,15 @@
 """Keeps a key out of whatever a server sends back."""
 
 import html
+import re
 from typing import Any
 from urllib.parse import quote
 
 from orchestrator.text import storable
 
 _MASK = "[key]"
+# A server that rejects a request may quote it, attachments and all.
+_FILE = re.compile(r"""(base64,|data\\?["']: ?\\?["'])[A-Za-z0-9+/=\\]{16,}""")
 
 
 class Redactor:
@@ -17,7 +20,7 @@ class Redactor:
 
     def fault(self, text: str) -> str:
         """One short line, fit for a log, a terminal and the database."""
-        line = " ".join(self._mask(text)[:2000].split())
+        line = " ".join(_FILE.sub(r"\1[file]", self._mask(text))[:2000].split())
         return storable("".join(char if char.isprintable() else "\ufffd" for char in line), 600)
 
     def document(self, value: Any) -> Any:
