@@ -17,7 +17,7 @@ from orchestrator.providers.kinds import Kind
 from orchestrator.providers.price_list import list_provider_at, list_providers
 from orchestrator.providers.prices import PriceOverride
 from orchestrator.shapes import Input, Name
-from workers.sandbox.backend import Limits
+from workers.sandbox.settings import SandboxSettings
 
 DEFAULT_FILE = Path("trialyard.toml")
 
@@ -89,7 +89,7 @@ class ProviderSettings(Input):
 
 class Settings(Input):
     providers: dict[Name, ProviderSettings] = {}
-    sandbox: Limits = Limits()
+    sandbox: SandboxSettings = SandboxSettings()
 
     @field_validator("providers")
     @classmethod

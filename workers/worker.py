@@ -4,8 +4,10 @@ import gc
 import os
 import resource
 import signal
+import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
@@ -14,17 +16,21 @@ from celery import signals
 from celery.worker import state as celery_state
 
 from orchestrator import logs
-from orchestrator.database.engine import OUTAGES, connect, describe_outage
+from orchestrator.database.engine import OUTAGES, connect, describe_outage, naming_outages, statement
 from orchestrator.database.migrate import require_current
 from orchestrator.errors import UnavailableError
 from orchestrator.providers.catalogue import Offer
+from orchestrator.sandboxes import owners
 from orchestrator.work.processes import Process
 from workers import wakeups
 from workers.gateway.limits import RateLimits
 from workers.gateway.sending import Endpoint
 from workers.leases import Leases
 from workers.providers.registry import open_provider
-from workers.sandbox.bubblewrap import Bubblewrap
+from workers.sandbox.backend import Backend
+from workers.sandbox.containers import Containers, Owner
+from workers.sandbox.reaping import Reaper
+from workers.sandbox.registry import open_backend
 from workers.settings import ProviderSettings, Settings
 from workers.timing import lease_seconds
 from workers.trials.runner import Runner
@@ -35,35 +41,43 @@ log = structlog.get_logger()
 GRACE_SECONDS = 20
 """How long a worker that is told to leave lets its calls in flight finish."""
 _DEAF_SECONDS = 60
-_OPEN_FILES = 65_536
+_OPEN_FILES = 65_536 if sys.platform == "linux" else 10_240
 _DATABASE_CONNECTIONS = 8
 
 
-def run(database_url: str, redis_url: str, *, settings: Settings, bwrap: Path, concurrency: int) -> None:
+def run(
+    database_url: str, redis_url: str, *, settings: Settings, bwrap: Callable[[], Path], concurrency: int
+) -> None:
     logs.configure()
     # Each running trial holds a few files, so the usual soft limit of 1,024 is some 200 trials.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, _OPEN_FILES), most_files))
+    wanted = _OPEN_FILES if most_files == resource.RLIM_INFINITY else min(most_files, _OPEN_FILES)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most_files))
     with ExitStack() as stack:
         engine = connect(database_url, pool_size=min(concurrency, _DATABASE_CONNECTIONS), pre_ping=False)
         heartbeat_engine = connect(database_url, pool_size=1, pre_ping=False)
         stack.callback(engine.dispose)
         stack.callback(heartbeat_engine.dispose)
         require_current(engine)
-        backend = stack.enter_context(closing(Bubblewrap(bwrap, settings.sandbox)))
-        backend.probe()
+        offers = [_offer(name, provider) for name, provider in settings.providers.items()]
+        process = Process("worker", concurrency, offers)
+        with naming_outages(), statement(engine) as db:
+            owner = Owner(owners.installation(db), process.id)
+        backend = stack.enter_context(closing(open_backend(settings.sandbox, owner, bwrap)))
+        log.info("a sandbox ran", backend=backend.offer.backend, installation=owner.installation)
+        if isinstance(backend, Containers):
+            stack.enter_context(Reaper(engine, backend, lease_seconds()).running())
         limits = stack.enter_context(closing(RateLimits(redis_url)))
         endpoints = {
             name: Endpoint(provider, stack.enter_context(closing(open_provider(provider))), limits)
             for name, provider in settings.providers.items()
         }
-        offers = [_offer(name, provider) for name, provider in settings.providers.items()]
-        leases = Leases(heartbeat_engine, Process("worker", concurrency, offers), lease_seconds())
+        leases = Leases(heartbeat_engine, process, lease_seconds())
         broker = stack.enter_context(closing(Wakeups(redis_url)))
         # Most objects here are the libraries' own, or a starting state. Collections need not walk them often.
         gc.freeze()
         gc.set_threshold(20_000, 20, 20)
-        Worker(Runner(engine, leases, backend, endpoints), leases, broker).run()
+        Worker(Runner(engine, leases, backend, endpoints), leases, broker, backend).run()
 
 
 def _offer(name: str, provider: ProviderSettings) -> Offer:
@@ -77,7 +91,8 @@ def _offer(name: str, provider: ProviderSettings) -> Offer:
 
 
 class Worker:
-    def __init__(self, runner: Runner, leases: Leases, broker: Wakeups) -> None:
+    def __init__(self, runner: Runner, leases: Leases, broker: Wakeups, backend: Backend) -> None:
+        self._backend = backend
         self._runner = runner
         self._leases = leases
         self._broker = broker
@@ -139,6 +154,8 @@ class Worker:
         while not self._stopped.is_set():
             if self._told_to_leave is not None:
                 self._leases.leave(abort=time.monotonic() - self._told_to_leave > GRACE_SECONDS)
+                if isinstance(self._backend, Containers):
+                    self._backend.leave()
             try:
                 self._leases.beat()
             except OUTAGES as error:

@@ -73,10 +73,10 @@ def worker(config: Config = None, concurrency: Concurrency = 32) -> None:
     from workers.settings import load_settings
 
     with _exit_codes(IsolationError):
-        settings, bwrap = load_settings(config), programs.bwrap()
+        settings = load_settings(config)
         from workers.worker import run
 
-        run(database_url, redis_url, settings=settings, bwrap=bwrap, concurrency=concurrency)
+        run(database_url, redis_url, settings=settings, bwrap=programs.bwrap, concurrency=concurrency)
 
 
 def scheduler() -> None:

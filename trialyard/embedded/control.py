@@ -9,6 +9,8 @@ import contextlib
 import os
 import selectors
 import socket
+import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
@@ -69,6 +71,11 @@ MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminat
 @contextlib.contextmanager
 def socket_path(folder: DataFolder) -> Iterator[str]:
     """A name for the socket that fits in 107 bytes, however long the folder's path is."""
+    if sys.platform != "linux":
+        with tempfile.TemporaryDirectory(dir="/tmp") as short:
+            Path(short, "run").symlink_to(folder.run)
+            yield f"{short}/run/control"
+        return
     handle = os.open(folder.run, os.O_PATH)
     try:
         yield f"/proc/self/fd/{handle}/control"

@@ -15,8 +15,10 @@ from trialyard.client import Client, ClientError, ServiceError
 from trialyard.embedded import programs, servers, setups
 from trialyard.embedded.errors import StackError
 from trialyard.embedded.folder import DataFolder
-from workers.sandbox.backend import IsolationError, Limits
-from workers.sandbox.bubblewrap import Bubblewrap
+from workers.sandbox.backend import IsolationError
+from workers.sandbox.containers import Owner
+from workers.sandbox.registry import open_backend
+from workers.sandbox.settings import SandboxSettings
 from workers.settings import Settings, load_settings
 
 _GB = 1e9
@@ -38,7 +40,7 @@ def examine(folder: DataFolder, config: Path | None) -> Iterator[Finding]:
     try:
         settings = load_settings(config)
     except BadInputError as error:
-        yield _isolation(Limits())
+        yield _isolation(SandboxSettings())
         yield Finding("FAULT", "settings", str(error))
     else:
         yield _isolation(settings.sandbox)
@@ -50,11 +52,7 @@ def examine(folder: DataFolder, config: Path | None) -> Iterator[Finding]:
 
 def _python() -> Finding:
     text = f"{platform.python_version()} on {platform.system()} {platform.machine()}, at {sys.executable}"
-    if sys.platform == "linux":
-        return Finding("ok", "python", text)
-    return Finding(
-        "FAULT", "python", f"{text}\nWorkers need Linux. From here, set TRIALYARD_URL to a service."
-    )
+    return Finding("ok", "python", text)
 
 
 def _programs() -> Finding:
@@ -62,21 +60,30 @@ def _programs() -> Finding:
         prefix = programs.ensure().prefix
     except StackError as error:
         return Finding("FAULT", "programs", str(error))
-    names = f"Postgres {programs.POSTGRES_MAJOR}, Redis {programs.REDIS_MAJOR} and bubblewrap"
-    return Finding("ok", "programs", f"{names} in {prefix}")
+    return Finding("ok", "programs", f"{programs.NAMES} in {prefix}")
 
 
-def _isolation(limits: Limits) -> Finding:
+def _isolation(settings: SandboxSettings) -> Finding:
     try:
-        fetched = programs.find()
-        program = programs.installed_bwrap() or (fetched and fetched.path("bwrap"))
-        if not program:
-            return Finding("FAULT", "isolation", "there is no bubblewrap: install it, or set TRIALYARD_BWRAP")
-        with closing(Bubblewrap(program, limits)) as backend:
-            backend.probe()
+        with closing(open_backend(settings, Owner("doctor", "doctor"), _bwrap)) as backend:
+            offer = backend.offer
+        if offer.backend == "bubblewrap":
+            return Finding("ok", "isolation", f"a sandbox ran, made by {_bwrap()}")
     except (StackError, IsolationError) as error:
         return Finding("FAULT", "isolation", str(error))
-    return Finding("ok", "isolation", f"a sandbox ran, made by {program}")
+    text = f"a sandbox ran, made by {offer.backend.capitalize()} from {offer.default_image}"
+    if settings.backend == "auto" and sys.platform == "linux":
+        why = 'bubblewrap, which starts faster, cannot run here. Set backend = "bubblewrap" to see why.'
+        return Finding("note", "isolation", f"{text}\n{why}")
+    return Finding("ok", "isolation", text)
+
+
+def _bwrap() -> Path:
+    """Without a second try at a fetch that has just failed."""
+    fetched = programs.find()
+    if program := programs.installed_bwrap() or (fetched and fetched.path("bwrap")):
+        return program
+    raise IsolationError("there is no bubblewrap: install it, or set TRIALYARD_BWRAP")
 
 
 def _providers(settings: Settings) -> Iterator[Finding]:

@@ -12,6 +12,7 @@ import pwd
 import signal
 import stat
 import sys
+import time
 from pathlib import Path
 
 # Not nobody's own group: a process can be traced, or its folders reached through /proc, only by one with
@@ -57,10 +58,38 @@ def _open_the_way(folders: list[Path]) -> None:
         _mount(f"/proc/self/fd/{handle}", folder, None, _MS_BIND | _MS_REC)
 
 
+def _leave_a_watcher(parent: int, last_signal: int) -> None:
+    """For a kernel with no parent-death signal. A grandchild, as Postgres minds unknown children."""
+    program = os.getpid()
+    if child := os.fork():
+        os.waitpid(child, 0)
+        return
+    try:
+        if os.fork() == 0:
+            os.closerange(0, 4096)
+            while _exists(program):
+                if not _exists(parent):
+                    os.kill(program, last_signal)
+                    break
+                time.sleep(0.2)
+    finally:
+        os._exit(0)
+
+
+def _exists(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True
+
+
 def main(arguments: list[str]) -> None:
     divider = arguments.index("--")
     parent, last_signal, *folders = arguments[:divider]
     command = arguments[divider + 1 :]
+    if folders and sys.platform != "linux":
+        raise OSError("Postgres refuses to run as root: run Trialyard as an ordinary user")
     if folders:
         _open_the_way([Path(folder) for folder in folders])
         os.chdir("/")
@@ -70,8 +99,11 @@ def main(arguments: list[str]) -> None:
     # Ignored signals survive exec: Python ignores the first two, a shell's background job the others.
     for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT):
         signal.signal(number, signal.SIG_DFL)
-    # After setuid, which clears it.
-    _check(_libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(int(last_signal))), "follow the parent process")
+    if sys.platform == "linux":
+        # After setuid, which clears it.
+        _check(_libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(int(last_signal))), "follow the parent process")
+    else:
+        _leave_a_watcher(int(parent), int(last_signal))
     if os.getppid() == int(parent):
         os.execv(command[0], command)
 

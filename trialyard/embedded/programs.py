@@ -16,8 +16,10 @@ POSTGRES_MAJOR = 18
 REDIS_MAJOR = 8
 OLDEST_BWRAP = (0, 8)
 
-_SPECS = (f"postgresql {POSTGRES_MAJOR}.*", f"redis-server {REDIS_MAJOR}.*", "bubblewrap")
-_NEEDED = ("initdb", "postgres", "redis-server", "bwrap")
+_ON_LINUX = {"bubblewrap": "bwrap"} if sys.platform == "linux" else {}
+_SPECS = (f"postgresql {POSTGRES_MAJOR}.*", f"redis-server {REDIS_MAJOR}.*", *_ON_LINUX)
+_NEEDED = ("initdb", "postgres", "redis-server", *_ON_LINUX.values())
+NAMES = "Postgres, Redis and bubblewrap" if _ON_LINUX else "Postgres and Redis"
 _FETCH_SECONDS = 1800
 
 
@@ -85,9 +87,7 @@ def _prefix() -> Path:
 
 
 def _fetch(prefix: Path, held: int) -> Programs:
-    if sys.platform != "linux":
-        raise StackError("sandboxes need Linux: use a virtual machine, or set TRIALYARD_URL to a service")
-    print(f"Fetching Postgres, Redis and bubblewrap from conda-forge into {prefix}", file=sys.stderr)
+    print(f"Fetching {NAMES} from conda-forge into {prefix}", file=sys.stderr)
     downloads = prefix.parent / "downloads"
     for unfinished in (prefix, downloads):
         shutil.rmtree(unfinished, ignore_errors=True)

@@ -16,6 +16,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Self
 
+import psutil
 import psycopg
 from psycopg import sql
 
@@ -207,8 +208,8 @@ def _pid_file_lines(cluster: Path) -> list[bytes]:
 def _remove_stale_pid_file(cluster: Path) -> None:
     """After a reboot its number may be another process's, which Postgres would take for a running server."""
     lines = _pid_file_lines(cluster)
-    with contextlib.suppress(OSError):
-        if lines and cluster.samefile(f"/proc/{lines[0].decode()}/cwd"):
+    with contextlib.suppress(OSError, ValueError, psutil.Error):
+        if lines and cluster.samefile(psutil.Process(int(lines[0])).cwd()):
             return  # started by hand; Postgres will say so
     (cluster / "postmaster.pid").unlink(missing_ok=True)
 

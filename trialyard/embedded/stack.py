@@ -181,7 +181,7 @@ def _start_supervisor(folder: DataFolder, plan: Plan, held: BinaryIO) -> Link:
 def _worker_environment() -> dict[str, str]:
     """Ours, with the keys. libpq's variables describe the user's own database and would override ours."""
     environment = {name: value for name, value in os.environ.items() if not _is_for_others(name)}
-    if bwrap := programs.installed_bwrap():
+    if os.environ.get("TRIALYARD_BWRAP") and (bwrap := programs.installed_bwrap()):
         environment["TRIALYARD_BWRAP"] = str(bwrap)  # absolute, since the worker starts in another folder
     return environment
 

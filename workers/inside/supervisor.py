@@ -1,4 +1,4 @@
-# ruff: noqa: PTH123, PTH208 (importing pathlib would double the time that a sandbox takes to start)
+# ruff: noqa: PTH116, PTH123, PTH208 (importing pathlib would double the time that a sandbox takes to start)
 """The first process of a sandbox. It sets the limits, starts the driver and watches over the totals.
 
 The kernel shields a namespace's first process from the signals of the others, and kills them when it exits.
@@ -13,11 +13,31 @@ import sys
 
 from . import endings
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
 NOBODY = 65534
+SCRATCH = ("/tmp", "/dev/shm")
 
 _OPEN_FILES = 256
 _FILE_OVERHEAD_BYTES = 4096
 _CALM_MS, _BUSY_MS = 200, 20
+
+
+class Setting:
+    """What differs by back end. As it stands, it is bubblewrap's."""
+
+    own_user = True
+    """Whether the kernel counts this user's processes apart from those of other sandboxes."""
+    threads = 1
+    """The supervisor's."""
+
+    def in_driver(self) -> None:
+        pass
+
+    def in_supervisor(self) -> None:
+        pass
 
 
 def main() -> None:
@@ -27,17 +47,24 @@ def main() -> None:
         os.setresgid(NOBODY, NOBODY, NOBODY)
         os.setresuid(NOBODY, NOBODY, NOBODY)
     os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+    supervise(memory, processes, Setting())
+
+
+def supervise(memory: int, processes: int, setting: Setting) -> NoReturn:
     _limit(resource.RLIMIT_CORE, 0)
     _limit(resource.RLIMIT_NOFILE, _OPEN_FILES)
     _limit(resource.RLIMIT_AS, memory)
-    # One for this process, and one so that passing the limit can be told from reaching it.
-    _limit(resource.RLIMIT_NPROC, processes + 2)
+    if setting.own_user:
+        # One more, so that passing the limit can be told from reaching it.
+        _limit(resource.RLIMIT_NPROC, processes + setting.threads + 1)
     driver = os.fork()
     if driver == 0:
         os.setsid()
+        setting.in_driver()
         from .driver import serve
 
         serve()
+    setting.in_supervisor()
     os._exit(_watch(driver, memory, processes))
 
 
@@ -85,6 +112,9 @@ def _usage(pid: str) -> tuple[int, int]:
 
 def _disk_is_full() -> bool:
     """An empty file takes no block, and yet takes the kernel's memory."""
-    disk = os.statvfs("/tmp")
-    files = disk.f_files - disk.f_ffree
-    return disk.f_bfree == 0 or files * _FILE_OVERHEAD_BYTES > disk.f_blocks * disk.f_frsize
+    # Docker cannot make the two one file system. They are of one size, and here they share it.
+    disks = list({os.stat(path).st_dev: os.statvfs(path) for path in SCRATCH}.values())
+    size = disks[0].f_blocks * disks[0].f_frsize
+    used = sum((disk.f_blocks - disk.f_bfree) * disk.f_frsize for disk in disks)
+    files = sum(disk.f_files - disk.f_ffree for disk in disks)
+    return used >= size or files * _FILE_OVERHEAD_BYTES > size

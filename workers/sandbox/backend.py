@@ -8,10 +8,12 @@ SandboxError         a sandbox did not start, died or broke the protocol; anothe
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import Protocol
 
 from pydantic import Field, StrictInt
 
+from orchestrator.sandboxes.offer import SandboxOffer
 from orchestrator.shapes import Input
 
 MB = 1024 * 1024
@@ -49,6 +51,12 @@ class Bundle:
     files: Mapping[str, bytes] = field(repr=False)
 
 
+def check_paths(files: Mapping[str, bytes]) -> None:
+    for name in files:
+        if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts or "\0" in name:
+            raise SandboxError(f"the path {name!r} leaves its bundle")
+
+
 class Sandbox(Protocol):
     """A byte stream to and from the code inside. Only `kill` may be called from another thread."""
 
@@ -68,11 +76,19 @@ class Sandbox(Protocol):
 class Backend(Protocol):
     """Shared by all the threads of a worker."""
 
+    offer: SandboxOffer
+
     def probe(self) -> None:
         """Run a real sandbox, or raise IsolationError."""
 
-    def open(self, bundle: Bundle | None) -> AbstractContextManager[Sandbox]:
-        """A fresh sandbox. Nothing of it is left after the block."""
+    def pin(self, image: str | None) -> str | None:
+        """A name that will always mean what `image`, or the default, means now. None without images.
+
+        Raises SandboxError if the image is not allowed or cannot be pulled.
+        """
+
+    def open(self, bundle: Bundle | None, image: str | None = None) -> AbstractContextManager[Sandbox]:
+        """A fresh sandbox, of an image that `pin` gave or the default. Nothing is left after the block."""
 
     def close(self) -> None:
         """Remove what the back end keeps between sandboxes."""

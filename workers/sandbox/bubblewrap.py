@@ -9,19 +9,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from io import FileIO
 from pathlib import Path
-from typing import Literal
 
-from pydantic import TypeAdapter
-
-from orchestrator.shapes import Value
+from orchestrator.sandboxes.offer import SandboxOffer
 from workers.inside.supervisor import NOBODY
 from workers.sandbox import runtime, seccomp
 from workers.sandbox.backend import MB, Bundle, IsolationError, Limits, Sandbox, SandboxError
-from workers.sandbox.door import Door
 from workers.sandbox.folders import BundleFolders, PrivateFolder
+from workers.sandbox.probing import echo
 from workers.sandbox.process import ProcessSandbox
 
-_PROBE_SECONDS = 30.0
 _INSTALL = "Install bubblewrap 0.8 or later (apt install bubblewrap, or dnf install bubblewrap)."
 _ALLOW_NAMESPACES = """\
 bubblewrap must be allowed to create user namespaces:
@@ -33,13 +29,9 @@ bubblewrap must be allowed to create user namespaces:
 - Elsewhere, the sysctl user.max_user_namespaces must be above 0, and kernel.unprivileged_userns_clone 1."""
 
 
-class _Probe(Value):
-    """Sent in, and sent back."""
-
-    type: Literal["probe"] = "probe"
-
-
 class Bubblewrap:
+    offer = SandboxOffer(backend="bubblewrap")
+
     def __init__(self, program: Path, limits: Limits) -> None:
         self._program = program.absolute()
         self._limits = limits
@@ -52,17 +44,19 @@ class Bubblewrap:
         if not (self._program.is_file() and os.access(self._program, os.X_OK)):
             raise IsolationError(f"there is no bubblewrap program at {self._program}. {_INSTALL}")
         try:
-            with self.open(None) as sandbox:
-                door = Door(sandbox)
-                door.send(_Probe())
-                door.receive(TypeAdapter(_Probe), _PROBE_SECONDS)
-        except (SandboxError, TimeoutError) as error:
+            echo(self)
+        except SandboxError as error:
             too_old = "Unknown option" in str(error)
             advice = _INSTALL if too_old else _ALLOW_NAMESPACES.format(program=self._program.resolve())
             raise IsolationError(f"trials cannot be isolated here: {error}\n{advice}") from error
 
+    def pin(self, image: str | None) -> None:
+        if image is not None:
+            raise SandboxError(self.offer.refusal(image))
+
     @contextmanager
-    def open(self, bundle: Bundle | None) -> Iterator[Sandbox]:
+    def open(self, bundle: Bundle | None, image: str | None = None) -> Iterator[Sandbox]:
+        self.pin(image)
         with ExitStack() as stack:
             try:
                 site = self._prepared()

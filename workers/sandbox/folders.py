@@ -9,9 +9,9 @@ from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from workers.sandbox.backend import MB, Bundle, SandboxError
+from workers.sandbox.backend import MB, Bundle, check_paths
 
 PREFIX = "trialyard-sandbox-"
 _CLAIMED = "claimed"
@@ -78,9 +78,7 @@ class BundleFolders:
                 self._evict()
 
     def _unpack(self, files: Mapping[str, bytes]) -> _Unpacked:
-        for name in files:
-            if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts or "\0" in name:
-                raise SandboxError(f"the path {name!r} leaves its bundle")
+        check_paths(files)
         folder = Path(tempfile.mkdtemp(prefix="bundle-", dir=self._parent))
         try:
             for name, content in files.items():

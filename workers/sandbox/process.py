@@ -1,6 +1,5 @@
 """A sandbox that is a child process of the worker."""
 
-import math
 import os
 import select
 import signal
@@ -11,12 +10,9 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from orchestrator.text import storable
-from workers.inside import endings
-from workers.sandbox.backend import MB, Limits, RunawayError, SandboxError
+from workers.sandbox.backend import Limits, SandboxError
+from workers.sandbox.output import CHUNK_BYTES, Output, milliseconds_until
 
-LOG_BYTES = 4096
-_CHUNK_BYTES = 256 * 1024
 _EXIT_SECONDS = 3.0
 
 
@@ -28,9 +24,7 @@ class ProcessSandbox:
     """
 
     def __init__(self, command: Sequence[str], limits: Limits, pass_fds: Sequence[int]) -> None:
-        self._limits = limits
-        self._output = 0
-        self._log = b""
+        self._output = Output(limits)
         self._killed = False
         self._closing = threading.Lock()
         self._socket, theirs = socket.socketpair()
@@ -59,9 +53,9 @@ class ProcessSandbox:
         self._wait(select.POLLIN, time.monotonic() + timeout)
         data = b""
         with suppress(ConnectionError):
-            data = self._socket.recv(_CHUNK_BYTES)
-        self._output += len(data)
-        if not data or self._killed or self._flooded:
+            data = self._socket.recv(CHUNK_BYTES)
+        self._output.count(data)
+        if not data or self._killed or self._output.flooded:
             raise self.ending()
         return data
 
@@ -80,7 +74,7 @@ class ProcessSandbox:
         self._hang_up()
 
     def log(self) -> str:
-        return self._log.decode(errors="replace")
+        return self._output.log
 
     def close(self) -> None:
         self._reap()
@@ -92,25 +86,7 @@ class ProcessSandbox:
         if self._killed:
             return SandboxError("the sandbox was killed")
         status = self._reap()
-        limits = self._limits
-        if self._flooded:
-            return RunawayError(f"the sandbox wrote more than its {limits.output_mb} MB of output")
-        runaways = {
-            endings.MEMORY: f"the sandbox needed more than its {limits.memory_mb} MB of memory",
-            endings.PROCESSES: f"the sandbox needed more than its {limits.processes} processes and threads",
-            endings.DISK: f"the sandbox needed more than its {limits.disk_mb} MB of disk",
-            endings.EXITED: "the environment's code exited",
-            endings.CRASHED: "the environment's code crashed Python",
-        }
-        if status in runaways:
-            return RunawayError(runaways[status])
-        how = "was killed by a signal" if status == endings.KILLED else f"ended with status {status}"
-        last_words = self.log().strip()[-1000:]
-        return SandboxError(storable(f"the sandbox {how}" + (f": {last_words}" if last_words else "")))
-
-    @property
-    def _flooded(self) -> bool:
-        return self._output > self._limits.output_mb * MB
+        return self._output.explain(status)
 
     def _hang_up(self) -> None:
         with self._closing, suppress(OSError):
@@ -123,7 +99,7 @@ class ProcessSandbox:
             watched.register(self._socket, event)
             if not self._printed.closed:
                 watched.register(self._printed, select.POLLIN)
-            ready = dict(watched.poll(_milliseconds_until(deadline)))
+            ready = dict(watched.poll(milliseconds_until(deadline)))
             if not self._printed.closed and self._printed.fileno() in ready:
                 self._read_log()
             if self._socket.fileno() in ready:
@@ -132,12 +108,11 @@ class ProcessSandbox:
                 raise TimeoutError("the sandbox did not answer in time")
 
     def _read_log(self) -> None:
-        data = self._printed.read(_CHUNK_BYTES)
+        data = self._printed.read(CHUNK_BYTES)
         if not data:
             self._printed.close()
-        self._log = (self._log + data)[-LOG_BYTES:]
-        self._output += len(data)
-        if self._flooded:
+        self._output.note(data)
+        if self._output.flooded:
             self._hang_up()
 
     def _reap(self) -> int:
@@ -147,13 +122,9 @@ class ProcessSandbox:
         while not self._printed.closed:
             watched = select.poll()
             watched.register(self._printed, select.POLLIN)
-            if watched.poll(_milliseconds_until(deadline)):
+            if watched.poll(milliseconds_until(deadline)):
                 self._read_log()
             if not self._printed.closed and time.monotonic() >= deadline:
                 os.killpg(self._process.pid, signal.SIGKILL)
                 self._printed.close()
         return self._process.wait()
-
-
-def _milliseconds_until(deadline: float) -> int:
-    return math.ceil(min(max(deadline - time.monotonic(), 0), 3600) * 1000)

@@ -14,7 +14,19 @@ import workers.inside
 from workers.sandbox.folders import make_readable
 
 # A name that no module beside a tools.py is likely to have.
-_PACKAGE = "_trialyard"
+PACKAGE = "_trialyard"
+VARIABLES = {
+    "HOME": "/tmp",
+    "LANG": "C.UTF-8",
+    # Each further arena reserves 64 MB of address space, which the memory limit would count.
+    "MALLOC_ARENA_MAX": "1",
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "PYTHONHASHSEED": "0",
+    "PYTHONSAFEPATH": "1",
+    "PYTHONUTF8": "1",
+    "TZ": "UTC",
+}
+"""Those of every sandbox, whichever back end made it."""
 _COMMON_MODULES = "copy, dataclasses, datetime, decimal, inspect, json, random, traceback, typing, uuid"
 
 
@@ -24,6 +36,12 @@ class Runtime:
     """What is mounted read-only at each path inside, in order."""
     variables: dict[str, str]
     command: list[str]
+
+
+def sources() -> dict[str, Path]:
+    """Our modules, by their paths below the folder of code inside."""
+    package = Path(workers.inside.__file__).parent
+    return {f"{PACKAGE}/{path.relative_to(package)}": path for path in package.rglob("*.py")}
 
 
 def prepare(folder: Path) -> Runtime:
@@ -42,30 +60,20 @@ def prepare(folder: Path) -> Runtime:
     if zones := next((path for path in map(Path, zoneinfo.TZPATH) if path.is_dir()), None):
         mounts["/python/zoneinfo"] = zones
 
-    variables = {
-        "HOME": "/tmp",
-        "LANG": "C.UTF-8",
+    variables = VARIABLES | {
         "LD_LIBRARY_PATH": "/python/shared:/python/system",
-        # Each further arena reserves 64 MB of address space, which the memory limit would count.
-        "MALLOC_ARENA_MAX": "1",
         "PATH": "/python/bin",
-        "PYTHONDONTWRITEBYTECODE": "1",
-        "PYTHONHASHSEED": "0",
         "PYTHONHOME": "/python",
         "PYTHONPATH": "/trialyard",
-        "PYTHONSAFEPATH": "1",
         "PYTHONTZPATH": "/python/zoneinfo",
-        "PYTHONUTF8": "1",
-        "TZ": "UTC",
     }
-    for source in Path(workers.inside.__file__).parent.glob("*.py"):
-        target = code / _PACKAGE / f"{source.stem}.pyc"
-        py_compile.compile(str(source), str(target), f"{_PACKAGE}/{source.name}", doraise=True, optimize=0)
+    for name, source in sources().items():
+        py_compile.compile(str(source), str(code / f"{name}c"), name, doraise=True, optimize=0)
     if not any(library.glob("__pycache__/typing.*.pyc")):
         _compile_library(program, library, folder / "compiled", code / f"bytecode{library_inside}")
         variables["PYTHONPYCACHEPREFIX"] = "/trialyard/bytecode"
     make_readable(code)
-    start = f"from {_PACKAGE}.supervisor import main; main()"
+    start = f"from {PACKAGE}.supervisor import main; main()"
     return Runtime(mounts, variables, ["/python/bin/python3", "-S", "-c", start])
 
 

@@ -1,28 +1,47 @@
-"""Every test here runs on each back end. A new one joins by a line in BACKENDS."""
+"""Every test here that takes `backend` runs on each back end. A new one joins by a line in KINDS."""
 
-from contextlib import closing
+import uuid
+from contextlib import ExitStack, closing
 
 import pytest
 
-from workers.sandbox.backend import Limits
-from workers.sandbox.bubblewrap import Bubblewrap
+from workers.sandbox.containers import Owner
+from workers.sandbox.registry import make_backend
+from workers.sandbox.settings import SandboxSettings
 
-BACKENDS = {"bubblewrap": lambda request, limits: Bubblewrap(request.getfixturevalue("bwrap"), limits)}
+CONTAINER_KINDS = [pytest.param(kind, marks=pytest.mark.heavy) for kind in ("docker", "kubernetes")]
+KINDS = ["bubblewrap", *CONTAINER_KINDS]
 
 
-@pytest.fixture(scope="session", params=BACKENDS)
+def make(request, kind, owner=None, **settings):
+    if kind != "bubblewrap":
+        settings = {"image": request.getfixturevalue("python_image")} | settings
+    if kind == "kubernetes":
+        settings["kubernetes"] = request.getfixturevalue("sandbox_namespace") | settings.get("kubernetes", {})
+    owner = owner or Owner(uuid.uuid4().hex, "a-worker")
+    chosen = SandboxSettings(backend=kind, **settings)
+    return closing(make_backend(kind, chosen, owner, lambda: request.getfixturevalue("bwrap")))
+
+
+@pytest.fixture(scope="session", params=KINDS)
 def kind(request):
     return request.param
 
 
 @pytest.fixture(scope="session")
 def backend(request, kind):
-    with closing(BACKENDS[kind](request, Limits())) as made:
+    with make(request, kind) as made:
         yield made
 
 
 @pytest.fixture(scope="session")
 def tight_backend(request, kind):
-    limits = Limits(memory_mb=192, processes=12, disk_mb=8, output_mb=4)
-    with closing(BACKENDS[kind](request, limits)) as made:
+    with make(request, kind, memory_mb=192, processes=12, disk_mb=8, output_mb=4) as made:
         yield made
+
+
+@pytest.fixture
+def new_backend(request):
+    """Makes a back end, given its kind and its settings."""
+    with ExitStack() as stack:
+        yield lambda kind, **settings: stack.enter_context(make(request, kind, **settings))

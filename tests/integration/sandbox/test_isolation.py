@@ -57,7 +57,7 @@ def test_code_inside_sees_none_of_the_workers_files(backend, tmp_path):
     assert result_of(backend, f"return list(filter(os.path.exists, {list(map(str, paths))}))") == "[]"
 
 
-def test_code_inside_inherits_no_open_file(backend):
+def test_code_inside_inherits_no_open_file(backend, kind):
     body = """
         import stat
         kinds = []
@@ -68,16 +68,19 @@ def test_code_inside_inherits_no_open_file(backend):
                 pass
         return "".join(kinds)
     """
-    assert result_of(backend, body) == "cppss", "nothing to read, the log twice, and the door both ways"
+    door = "ss" if kind == "bubblewrap" else "pp"
+    assert result_of(backend, body) == f"cpp{door}", "nothing to read, the log twice, and the door both ways"
 
 
-def test_code_inside_has_no_privilege_and_cannot_gain_any(backend):
+def test_code_inside_has_no_privilege_and_cannot_gain_any(backend, kind):
     body = """
         status = dict(line.split(":") for line in open("/proc/self/status") if line.startswith("Cap"))
         new_user_namespace = ctypes.CDLL(None).unshare(0x10000000)
         return [*os.getresuid(), int(status["CapPrm"], 16), int(status["CapEff"], 16), new_user_namespace]
     """
-    assert json.loads(result_of(backend, body)) == [65534, 65534, 65534, 0, 0, -1]
+    user, *rest = json.loads(result_of(backend, body))
+    assert user >= 10**9 if kind == "kubernetes" else user == 65534
+    assert rest == [user, user, 0, 0, -1]
 
 
 def test_only_tmp_is_writable_and_nothing_is_left_for_the_next_trial(backend):
@@ -193,7 +196,9 @@ def test_a_sandbox_killed_as_by_the_machine_is_worth_another_attempt(backend):
 
 def test_the_log_keeps_only_its_tail(backend):
     with running(backend, "print('x' * 500_000, 'the end', file=sys.stderr)") as (sandbox, door):
-        door.receive(FRAMES, PATIENCE)
+        # The turn and the next call, or it would complain of the closed door.
+        for _ in range(2):
+            door.receive(FRAMES, PATIENCE)
     assert sandbox.log().endswith("the end\n")
     assert len(sandbox.log()) < 10_000
 

@@ -1,0 +1,1 @@
+"""What sandboxes the workers offer, which images those may run, and whose sandboxes are abandoned."""
