@@ -22,7 +22,9 @@ class FieldMark(Value):
     quote_found: bool | None = None
     """None when there was no quote to check."""
     note: str | None = None
+    labels: tuple[str | None, str | None] | None = None
+    """For a choice or a boolean, the expected and the given one. None stands for no valid one."""
 
     def brief(self) -> list[JsonValue]:
         """What a trial's row keeps for reports and comparisons, which read those of many trials."""
-        return [self.step, self.field, self.verdict, self.quote_found]
+        return [self.step, self.field, self.verdict, self.quote_found, *(self.labels or ())]
