@@ -1,0 +1,1 @@
+"""Judging each night of a schedule against those before it."""
