@@ -11,6 +11,7 @@ from orchestrator.jobs.queries import job_row
 from orchestrator.reports.build import build_report
 from orchestrator.reports.tables import reports
 from orchestrator.reports.views import Report
+from orchestrator.results.store import keep_results
 
 
 def get_report(engine: sa.Engine, caller: Caller, job_id: str, revision: int | None = None) -> Report:
@@ -25,6 +26,7 @@ def get_report(engine: sa.Engine, caller: Caller, job_id: str, revision: int | N
 
 def keep_report(db: sa.Connection, job: Any) -> Report:
     """The report of an ended job's current revision, stored if it was not. The job must be locked."""
+    keep_results(db, job)
     if kept := _kept(db, job.id, job.revision):
         return kept
     report = build_report(db, job)

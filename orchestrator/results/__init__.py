@@ -1,0 +1,1 @@
+"""What each case of a job did, by revision, for comparisons, gates and drift."""

@@ -1,0 +1,73 @@
+"""A job's planned trials, case by case. Held-out cases are among them, so this is never shown as it is."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from orchestrator.jobs.views import JobStatus, Plan, TrialCounts
+from orchestrator.shapes import Usd, Value
+from orchestrator.statistics.passes import Tally
+from orchestrator.versions.views import VersionRef
+
+BAD_QUOTE = "bad_quote"
+
+
+class Fault(NamedTuple):
+    step: str | None
+    """None for the pipeline's output."""
+    field: str
+    kind: str
+    """A verdict other than `right`, or `BAD_QUOTE`."""
+
+
+class Outcome(NamedTuple):
+    """How a graded trial went. Trials that went the same way share one."""
+
+    passed: bool
+    category: str | None = None
+    failed_step: str | None = None
+    marked: bool = False
+    """It got as far as having its fields graded."""
+    faults: tuple[Fault, ...] = ()
+
+
+class CaseResult(NamedTuple):
+    id: str
+    fingerprint: str
+    """The same in every version where the case has the same input and is graded in the same way."""
+    tags: tuple[str, ...]
+    holdout: bool
+    tally: Tally
+    trials: tuple[Outcome | None, ...]
+    """By index. None for a trial that was not graded."""
+
+    @property
+    def graded(self) -> Iterator[Outcome]:
+        return filter(None, self.trials)
+
+
+class StepResult(Value):
+    calls: int
+    cost_usd: Usd | None
+    p50_ms: float | None
+    p95_ms: float | None
+    served_models: list[str]
+
+
+class Totals(Value):
+    job_id: str
+    revision: int
+    status: JobStatus
+    complete: bool
+    plan: Plan
+    graded_against: VersionRef
+    trials: TrialCounts
+    p95_seconds: float | None
+    steps: dict[str, StepResult]
+
+
+@dataclass(frozen=True)
+class Results:
+    totals: Totals
+    cases: dict[str, CaseResult]
+    """By id, in the test set's order."""
