@@ -5,11 +5,12 @@ from importlib.metadata import version
 from typing import Any
 
 import sqlalchemy as sa
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 
+from api.auditing import Concluding, begin_entry
 from api.guard import Guard
 from api.problems import ProblemDocument, answer_with_problems
-from api.routes import comparisons, gates, jobs, metrics, schedules, service, trials, versions
+from api.routes import comparisons, gates, jobs, metrics, schedules, service, teams, trials, versions
 
 _UPLOADS_AT_ONCE = 8
 _REFUSALS: dict[int | str, dict[str, Any]] = {
@@ -25,14 +26,17 @@ def create_app(engine: sa.Engine) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         responses=_REFUSALS,
+        dependencies=[Depends(begin_entry)],
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.engine = engine
     app.state.upload_turns = asyncio.Semaphore(_UPLOADS_AT_ONCE)
+    app.add_middleware(Concluding, engine=engine)
     app.add_middleware(Guard, engine=engine)
     answer_with_problems(app)
     for whole_paths in (service, gates, comparisons, schedules, metrics):
         app.include_router(whole_paths.router)
     for subject in (versions, jobs, trials):
         app.include_router(subject.router, prefix="/v1")
+    app.include_router(teams.router, prefix="/v1")
     return app

@@ -44,7 +44,8 @@ class Guard:
         scheme, _, secret = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not secret.strip():
             raise UnauthorizedError("send a token, as `Authorization: Bearer <token>`")
-        return await run_in_threadpool(authenticate, self._engine, secret.strip())
+        project = headers.get("x-trialyard-project") or None
+        return await run_in_threadpool(authenticate, self._engine, secret.strip(), project)
 
 
 def _bounded(scope: Scope, receive: Receive) -> Receive:

@@ -19,10 +19,12 @@ class Caller:
     all_projects: bool = False
     """The token is the service's own, and may act in any project."""
 
-    def require(self, role: Role) -> None:
+    def require(self, role: Role, *, all_projects: bool = False) -> None:
         ranks = get_args(Role)
         if ranks.index(self.role) < ranks.index(role):
             raise ForbiddenError(f"this needs the role {role}, and the token has the role {self.role}")
+        if all_projects and not self.all_projects:
+            raise ForbiddenError("this needs a token for all projects")
 
     @property
     def sees_held_out(self) -> bool:

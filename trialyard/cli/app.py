@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from trialyard.cli import authoring, comparisons, gates, metrics, reading, running, schedules, service
+from trialyard.cli import authoring, comparisons, gates, metrics, reading, running, schedules, service, teams
 from trialyard.cli.exits import Commands
 from trialyard.cli.terminal import say
 
@@ -43,5 +43,5 @@ for panel, commands in (
 ):
     for command in commands:
         app.command(rich_help_panel=panel)(command)
-for subject in (gates, comparisons, schedules, metrics):
+for subject in (gates, comparisons, schedules, metrics, teams):
     app.add_typer(subject.commands)

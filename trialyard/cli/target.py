@@ -34,6 +34,7 @@ class Target:
         """With `lasting`, refuse a stack that would stop when this command ends."""
         url = os.environ.get("TRIALYARD_URL")
         with self._remote(url) if url and self.data_dir is None else self._embedded(lasting) as client:
+            client._http.headers["X-Trialyard-Project"] = os.environ.get("TRIALYARD_PROJECT", "")
             yield client
 
     def command(self, *words: str | int) -> str:

@@ -1,0 +1,56 @@
+"""Projects, tokens and the audit log."""
+
+from fastapi import APIRouter
+
+from api.parameters import Asker, Database, Paging
+from orchestrator.access import audit, projects, tokens
+from orchestrator.access.views import AuditEntry, Identity, NewToken, Project, ProjectSpec, Token, TokenSpec
+from orchestrator.shapes import Name, Page
+
+router = APIRouter(tags=["teams"])
+
+
+@router.get("/whoami")
+async def who_am_i(caller: Asker) -> Identity:
+    return Identity(**vars(caller))
+
+
+@router.get("/projects")
+def list_projects(engine: Database, caller: Asker) -> Page[Project]:
+    """The token's own or, for a token of all projects, every one."""
+    with engine.connect() as db:
+        return projects.list_projects(db, caller)
+
+
+@router.put("/projects/{name}")
+def put_project(name: Name, engine: Database, caller: Asker, spec: ProjectSpec | None = None) -> Project:
+    """Make a project, or change its budget. A budget of null removes it."""
+    with engine.begin() as db:
+        return projects.put(db, caller, name, spec or ProjectSpec())
+
+
+@router.post("/tokens", status_code=201)
+def create_token(spec: TokenSpec, engine: Database, caller: Asker) -> NewToken:
+    with engine.begin() as db:
+        return tokens.create(db, caller, spec)
+
+
+@router.get("/tokens")
+def list_tokens(engine: Database, caller: Asker, window: Paging) -> Page[Token]:
+    with engine.connect() as db:
+        return tokens.list_tokens(db, caller, window)
+
+
+@router.delete("/tokens/{name}")
+def revoke_token(name: Name, engine: Database, caller: Asker) -> Token:
+    with engine.begin() as db:
+        return tokens.revoke(db, caller, name)
+
+
+@router.get("/audit")
+def list_audit_entries(
+    engine: Database, caller: Asker, window: Paging, kind: audit.Kind | None = None, actor: str | None = None
+) -> Page[AuditEntry]:
+    """Newest first."""
+    with engine.connect() as db:
+        return audit.list_entries(db, caller, window, kind=kind, actor=actor)

@@ -1,0 +1,65 @@
+"""Projects, tokens and the audit log, as the API takes and shows them."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import AwareDatetime, StrictBool
+
+from orchestrator.access.caller import Role
+from orchestrator.shapes import Input, Limit, Name, Usd, Value
+
+
+class ProjectSpec(Input):
+    monthly_budget_usd: Limit | None = None
+
+
+class Project(Value):
+    name: str
+    monthly_budget_usd: Usd | None
+    spent_this_month_usd: Usd
+    created_at: datetime
+
+
+class TokenSpec(Input):
+    name: Name
+    role: Role
+    expires_at: AwareDatetime | None = None
+    all_projects: StrictBool = False
+
+
+class Token(Value):
+    name: str
+    project: str
+    role: Role
+    all_projects: bool
+    state: Literal["active", "expired", "revoked"]
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None
+
+
+class NewToken(Token):
+    secret: str
+    """Shown this once."""
+
+
+class Identity(Value):
+    name: str
+    project: str
+    role: Role
+    all_projects: bool
+
+
+class AuditEntry(Value):
+    id: int
+    at: datetime
+    actor: str
+    kind: Literal["change", "held_out_read"]
+    action: str
+    path: str
+    request: str | None
+    """The start of its JSON body."""
+    status: int | None
+    """None if the API died before it answered, so that the change may or may not have been made."""
+    result: str | None
+    """The id or name of what was made."""
