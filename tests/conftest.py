@@ -9,6 +9,8 @@ from redis import Redis as RedisClient
 from trialyard.embedded import programs
 from trialyard.embedded.servers import Postgres, Redis
 
+pytest_plugins = ["tests.beds.fixtures"]
+
 CHECKOUT = Path(__file__).resolve().parents[1]
 REFERENCE_DATA = Path(os.environ.get("TRIALYARD_REFERENCE_DATA") or CHECKOUT.parent / "shared" / "data")
 

@@ -61,7 +61,7 @@ class Gateway:
         """A reply that is paid for and committed: an earlier attempt's, if it got one to this request."""
         self._hold.interrupt.check()
         model, conversation = self._job.plan.models[step], self._conversations[step]
-        prepared = conversation.prepare(request)
+        prepared = conversation.prepare(request, model.price)
         answer = self._history.answers.get((step, model.settings.model, prepared.hash, prepared.occurrence))
         if answer is None and model.recording:
             answer = self._replay(step, model, prepared, conversation.length)
