@@ -1,7 +1,7 @@
 """The parts of a job that a worker needs for each of its trials. They last a revision."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
@@ -9,7 +9,7 @@ from orchestrator.access.caller import Caller
 from orchestrator.jobs.tables import jobs
 from orchestrator.jobs.views import Plan
 from orchestrator.pipelines.steps import CUSTOMER, Pipeline
-from orchestrator.pipelines.store import pipeline_for
+from orchestrator.pipelines.store import files_for_code, pipeline_for
 from orchestrator.testsets.store import StoredTestSet
 from orchestrator.versions import store as versions
 
@@ -20,6 +20,8 @@ class JobSetup:
     pipeline: Pipeline
     recording_ids: Mapping[str, int]
     """By step."""
+    pipeline_files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    """What the pipeline's own code may read."""
 
 
 def load_setup(db: sa.Connection, job_id: str) -> JobSetup:
@@ -33,6 +35,6 @@ def load_setup(db: sa.Connection, job_id: str) -> JobSetup:
         for step, model in plan.models.items()
         if model.recording
     }
-    return JobSetup(
-        plan, pipeline_for(version, test_set, has_customer=CUSTOMER in plan.models), recording_ids
-    )
+    pipeline = pipeline_for(version, test_set, has_customer=CUSTOMER in plan.models)
+    files = files_for_code(db, job.pipeline_id, job.test_set_id) if pipeline.has_code else {}
+    return JobSetup(plan, pipeline, recording_ids, files)

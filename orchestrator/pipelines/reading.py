@@ -1,20 +1,34 @@
 """From the files of a pipeline to the pipeline as it is run."""
 
 import posixpath
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, JsonValue, StrictBool, field_validator, model_validator
 
 from orchestrator.documents import YamlFile, decode, unix_line_ends
 from orchestrator.errors import BadInputError, choices
-from orchestrator.json_schemas import read_schema
-from orchestrator.pipelines.steps import RESERVED_NAMES, Pipeline, Step
+from orchestrator.json_schemas import Schema, misfit, read_schema
+from orchestrator.pipelines.steps import RESERVED_NAMES, Checks, Kind, OnFail, Pipeline, Step
+from orchestrator.pipelines.templates import names_in_condition, names_in_template, not_earlier
+from orchestrator.python_files import REFERENCE_PATTERN, require_function
 from orchestrator.shapes import Input, Name
 from orchestrator.testsets.hashes import files_digest, scheme_hash
 
 PIPELINE = "pipeline.yaml"
+MAX_STEPS = 50
+
+_OF_ANY_STEP = {"name", "kind", "when", "of"}
+_OF_A_MODEL = {"system", "system_file", "prompt", "prompt_file", "attachments"}
+_KEYS: dict[Kind, set[str]] = {
+    "prompt": _OF_A_MODEL | {"schema"},
+    "agent": _OF_A_MODEL,
+    "code": {"code", "arguments", "schema", "on_fail"},
+    "checks": {"checks", "on_fail"},
+}
 
 
 @dataclass(frozen=True)
@@ -26,10 +40,26 @@ class PipelineContent:
 
 class _WrittenStep(Input):
     name: Name
-    kind: Literal["prompt", "agent"] = "prompt"
+    kind: Kind = "prompt"
+    when: str | None = None
     system: str | None = None
     system_file: str | None = None
+    prompt: str | None = None
+    prompt_file: str | None = None
+    attachments: StrictBool | None = None
     schema_file: str | None = Field(default=None, alias="schema")
+    code: str | None = None
+    arguments: dict[str, JsonValue] | None = None
+    checks: Checks | None = None
+    of: Name | None = None
+    on_fail: OnFail | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tell_the_kind(cls, step: object) -> object:
+        if not isinstance(step, dict):
+            return step
+        return {"kind": next((kind for kind in ("code", "checks") if kind in step), "prompt")} | step
 
     @field_validator("name")
     @classmethod
@@ -38,24 +68,45 @@ class _WrittenStep(Input):
             raise ValueError(f"the step name {name!r} is reserved")
         return name
 
+    @field_validator("when", mode="before")
+    @classmethod
+    def _read_a_constant(cls, when: object) -> object:
+        return str(when).lower() if isinstance(when, bool) else when
+
+    @field_validator("code")
+    @classmethod
+    def _check_code(cls, code: str | None) -> str | None:
+        if code is not None and not re.fullmatch(REFERENCE_PATTERN, code := code.removeprefix("./")):
+            raise ValueError("must name a file and a function in it, as in verify.py:check")
+        return code
+
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.system is not None and self.system_file is not None:
-            raise ValueError("give `system` or `system_file`, not both")
-        if self.schema_file is not None and self.kind != "prompt":
-            raise ValueError("only a prompt step takes a `schema`")
+        given = self.model_dump(exclude_none=True).keys()
+        for key in ("system", "prompt"):
+            if {key, f"{key}_file"} <= given:
+                raise ValueError(f"give `{key}` or `{key}_file`, not both")
+        if foreign := sorted(given - _OF_ANY_STEP - _KEYS[self.kind]):
+            raise ValueError(f"a step of kind {self.kind} takes no `{foreign[0]}`")
+        if self.kind in ("code", "checks") and self.kind not in given:
+            raise ValueError(f"a step of kind {self.kind} needs `{self.kind}`")
+        if self.checks and not (self.checks.required or self.checks.allowed or self.checks.quotes):
+            raise ValueError("`checks` needs `required`, `allowed` or `quotes`")
+        if self.kind == "code" and self.on_fail == "blank":
+            raise ValueError("a function blanks fields itself, so its `on_fail` is report or reject")
         return self
 
 
 class _WrittenPipeline(Input):
     name: Name | None = None
     steps: list[_WrittenStep]
+    output: Name | None = None
 
     @field_validator("steps")
     @classmethod
     def _check_steps(cls, steps: list[_WrittenStep]) -> list[_WrittenStep]:
-        if len(steps) != 1:
-            raise ValueError(f"a pipeline has exactly one step, and this has {len(steps)}")
+        if not 1 <= len(steps) <= MAX_STEPS:
+            raise ValueError(f"a pipeline has from 1 to {MAX_STEPS} steps, and this has {len(steps)}")
         return steps
 
 
@@ -64,25 +115,100 @@ def read_pipeline(files: Mapping[str, bytes]) -> PipelineContent:
     path = _find_pipeline_file(files)
     file = YamlFile(path, files[path])
     written = file.validate(_WrittenPipeline)
-
-    def named(name: str, field: str) -> tuple[str, bytes]:
-        if (plain := posixpath.normpath(name)) not in files:
-            message = f"{name!r} is not among the pipeline's files; {choices(name, files.keys() - {path})}"
-            raise BadInputError(file.problem(message, field))
-        return plain, files[plain]
-
-    steps = []
-    for index, step in enumerate(written.steps):
-        system, schema = step.system, None
-        if step.system_file is not None:
-            system = unix_line_ends(decode(*named(step.system_file, f"steps.{index}.system_file")))
-        if step.schema_file is not None:
-            schema = read_schema(*named(step.schema_file, f"steps.{index}.schema"))
-        steps.append(Step(name=step.name, kind=step.kind, system=system, output_schema=schema))
-
     others = {name: raw for name, raw in files.items() if name != path}
+    names = [step.name for step in written.steps]
+    steps = tuple(_StepReader(file, others, names, at).read(step) for at, step in enumerate(written.steps))
+    if written.output not in (None, *names):
+        raise BadInputError(file.problem(not_earlier(str(written.output), names, names), "output"))
     content_hash = scheme_hash([written.model_dump(exclude_defaults=True), files_digest(others)])
-    return PipelineContent(name=written.name, pipeline=Pipeline(steps=tuple(steps)), hash=content_hash)
+    return PipelineContent(written.name, Pipeline(steps=steps, output=written.output), content_hash)
+
+
+class _StepReader:
+    def __init__(self, file: YamlFile, files: Mapping[str, bytes], names: list[str], position: int) -> None:
+        self._file = file
+        self._files = files
+        self._names = names
+        self._earlier = names[:position]
+        self._used: set[str] = set()
+
+    def read(self, step: _WrittenStep) -> Step:
+        if step.name in self._earlier:
+            raise self._refusal(f"an earlier step is named {step.name!r} too", "name")
+        if step.of not in (None, *self._earlier):
+            raise self._refusal(not_earlier(str(step.of), self._earlier, self._names), "of")
+        if step.checks and not self._earlier:
+            raise self._refusal("there is no earlier step whose output it could check", "checks")
+        if step.when is not None:
+            with self._at("when"):
+                names_in_condition(step.when, self._earlier, self._names)
+        if step.code is not None:
+            with self._at("code"):
+                require_function(self._files, step.code)
+        system = self._template("system", step.system, step.system_file)
+        prompt = self._template("prompt", step.prompt, step.prompt_file)
+        if prompt is not None and not prompt.strip():
+            raise self._refusal("is empty", "prompt_file" if step.prompt_file else "prompt")
+        # A prompt that names nothing at all can only be about the attachments.
+        reads_the_case = prompt is None or "input" in self._used or not self._used
+        return Step(
+            name=step.name,
+            kind=step.kind,
+            when=step.when,
+            system=system,
+            prompt=prompt,
+            attachments=reads_the_case if step.attachments is None else step.attachments,
+            output_schema=None if step.schema_file is None else self._schema(step.schema_file),
+            code=step.code,
+            arguments=step.arguments or {},
+            checks=step.checks,
+            of=step.of,
+            on_fail=step.on_fail or "report",
+        )
+
+    def _template(self, key: str, text: str | None, name: str | None) -> str | None:
+        path = None
+        if name is not None:
+            path = self._path(name, f"{key}_file")
+            text = decode(path, self._files[path])
+        if text is None:
+            return None
+        text = unix_line_ends(text)
+        with self._at(key):
+            self._used |= names_in_template(text, self._earlier, self._names, path)
+        return text
+
+    def _schema(self, name: str) -> Schema:
+        path = self._path(name, "schema")
+        schema = read_schema(path, self._files[path])
+        try:
+            with suppress(TimeoutError):
+                misfit(None, schema)
+        except ValueError as error:
+            raise BadInputError.at(str(error), file=path) from None
+        return schema
+
+    def _path(self, name: str, key: str) -> str:
+        if (path := posixpath.normpath(name)) not in self._files:
+            raise self._refusal(
+                f"{name!r} is not among the pipeline's files; {choices(name, self._files)}", key
+            )
+        return path
+
+    @contextmanager
+    def _at(self, key: str) -> Iterator[None]:
+        """Lays a problem that names no file to this key of the step."""
+        try:
+            yield
+        except BadInputError as error:
+            problem = error.problems[0]
+            if problem.file:
+                raise
+            within = f" (line {problem.line} of the template)" if (problem.line or 1) > 1 else ""
+            raise self._refusal(problem.message + within, key) from None
+
+    def _refusal(self, message: str, key: str) -> BadInputError:
+        return BadInputError(self._file.problem(message, f"steps.{len(self._earlier)}.{key}"))
 
 
 def _find_pipeline_file(files: Mapping[str, bytes]) -> str:

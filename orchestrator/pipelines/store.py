@@ -1,5 +1,6 @@
 """Pushing a pipeline."""
 
+import re
 from collections.abc import Mapping
 
 import sqlalchemy as sa
@@ -10,6 +11,9 @@ from orchestrator.pipelines.steps import Pipeline, default_pipeline
 from orchestrator.testsets.store import StoredTestSet
 from orchestrator.versions import store as versions
 from orchestrator.versions.store import Draft, Pushed, Stored
+from orchestrator.versions.tables import version_files
+
+_OF_A_TEST_SET = re.compile(r"(.*/)?(test-set\.ya?ml|cases\.(jsonl?|ya?ml|csv|tsv|xlsx))", re.IGNORECASE)
 
 
 def push(engine: sa.Engine, caller: Caller, name: str, files: Mapping[str, bytes]) -> Pushed:
@@ -25,3 +29,14 @@ def pipeline_for(version: Stored | None, test_set: StoredTestSet, *, has_custome
     if version is None:
         return default_pipeline(agent=has_customer or test_set.environment_hash is not None)
     return Pipeline.model_validate(version.content)
+
+
+def files_for_code(db: sa.Connection, version_id: int, test_set_id: int) -> dict[str, bytes]:
+    """A pipeline's files, less those of a test set that shares its folder: they hold the answers."""
+    theirs = sa.select(version_files.c.blob_hash).where(version_files.c.version_id == test_set_id)
+    same = sa.select(version_files.c.path).where(
+        version_files.c.version_id == version_id, version_files.c.blob_hash.in_(theirs)
+    )
+    files = versions.load_files(db, version_id)
+    hidden = {*db.scalars(same), *filter(_OF_A_TEST_SET.fullmatch, files)}
+    return {path: raw for path, raw in files.items() if path.endswith(".py") or path not in hidden}

@@ -1,6 +1,7 @@
 """What happened in a trial. It is stored before grading, and is all that a grader sees of the trial."""
 
 from decimal import Decimal
+from itertools import takewhile
 from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
@@ -32,7 +33,9 @@ Turn = Annotated[Speech | ToolUse, Field(discriminator="role")]
 class Failure(Value):
     """Why the pipeline did not get to its end."""
 
-    category: Literal["capped", "refused", "context_overflow", "truncated", "invalid_output", "crashed"]
+    category: Literal[
+        "capped", "refused", "context_overflow", "truncated", "invalid_output", "crashed", "rejected"
+    ]
     cause: str
     cap: Literal["steps", "seconds", "usd"] | None = None
     step: str | None = None
@@ -46,6 +49,13 @@ class StepRun(Value):
     """Its part of what `caps.seconds` counts."""
     cost_usd: Usd | None = Decimal(0)
     """Of the replies that it used. None when that is not known."""
+    calls: int = 0
+    """Its part of what `caps.steps` counts."""
+    truncated: bool = False
+    problems: tuple[str, ...] = ()
+    """What a step of checks found, whatever it then did about it."""
+    inherited: bool = False
+    """Taken from another job's trial, and not run or paid for again."""
 
 
 class Record(Value):
@@ -64,3 +74,8 @@ class Record(Value):
     seconds: float = 0
     calls: tuple[int, ...] = ()
     """The ids of the calls whose replies were used, in order."""
+
+    def completed_runs(self) -> tuple[StepRun, ...]:
+        """Those before the failure, if there was one. No others can be inherited."""
+        failed = self.failure.step if self.failure else None
+        return tuple(takewhile(lambda run: run.name != failed, self.runs))

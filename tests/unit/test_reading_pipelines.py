@@ -41,9 +41,9 @@ def test_the_hash_follows_the_content_and_not_the_layout_or_the_file_s_name():
         ("{name: customer}", "2: steps.0.name: the step name 'customer' is reserved"),
         ("{name: a, colour: red}", "2: steps.0.colour: unknown key"),
         ("{name: a, system: b, system_file: a.md}", "2: steps.0: give `system` or `system_file`"),
-        ("{name: a, kind: agent, schema: form.json}", "2: steps.0: only a prompt step"),
+        ("{name: a, kind: agent, schema: form.json}", "2: steps.0: a step of kind agent takes no `schema`"),
         ("{name: a, system_file: ../a.md}", "2: steps.0.system_file: '../a.md' is not among"),
-        ("{name: a}\n- {name: b}", "1: steps: a pipeline has exactly one step"),
+        ("{name: a}\n- {name: a}", "3: steps.1.name: an earlier step is named 'a' too"),
     ],
 )
 def test_a_bad_step_is_refused_by_line_and_field(step, message):

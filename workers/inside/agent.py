@@ -3,25 +3,54 @@
 from __future__ import annotations
 
 from .environment import Environment, Outcome, read_policy
-from .steps import Conversation, Trial, messages_of, output_of
+from .steps import Trial
 from .values import parse
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from .steps import Message
+    from .wire import Wire
 
-class AgentStep:
-    def __init__(self, trial: Trial, step: dict[str, Any]) -> None:
+
+class _Conversation:
+    """One step's messages to and from its model. Each goes through the door once."""
+
+    def __init__(self, wire: Wire, tools: list[dict[str, Any]], opening: list[Message]) -> None:
+        self._wire = wire
+        self._tools = tools
+        self._sent = 0
+        self._unsent = opening
+
+    def add(self, message: Message) -> None:
+        self._unsent.append(message)
+
+    def call(self) -> tuple[Message, bool]:
+        """The model's message, and whether it only paused."""
+        tools = None if self._sent else self._tools
+        reply = self._wire.ask({"type": "call", "kept": self._sent, "added": self._unsent, "tools": tools})
+        self._sent += len(self._unsent)
+        self._unsent = [reply["message"]]
+        return reply["message"], reply["stop"] == "pause"
+
+
+class Agent:
+    """Runs each agent step of a trial, on the one state that they share."""
+
+    _conversation: _Conversation
+
+    def __init__(self, trial: Trial) -> None:
         self._trial = trial
-        self._step = step
-        self._environment = trial.environment = trial.environment or Environment.load(trial.tools)
-        system = read_policy() if step["system"] is None else step["system"]
-        self._conversation = Conversation(trial.wire, step, system, trial.tools)
+        self._environment = Environment.load(trial.tools)
+        self._policy = read_policy()
 
-    def run(self) -> Any:
+    def run(self, order: dict[str, Any]) -> dict[str, Any]:
+        system = self._policy if order["system"] is None else order["system"]
+        opening = [{"role": "system", "content": system}] if system else []
+        self._conversation = _Conversation(self._trial.wire, self._trial.tools, opening + order["messages"])
         reply = None
-        going = self._open()
+        going = not order["customer_opens"] or self._hear_customer(None)
         while going:
             message, paused = self._conversation.call()
             if message["tool_calls"] or paused:
@@ -32,18 +61,8 @@ class AgentStep:
             else:
                 reply = message["content"]
                 self._record(role="agent", text=reply)
-                going = self._trial.has_customer and self._hear_customer(reply)
-        return None if reply is None else output_of(self._step, reply)
-
-    def _open(self) -> bool:
-        if self._trial.input is None and self._trial.has_customer:
-            return self._hear_customer(None)
-        for message in messages_of(self._trial.input):
-            self._conversation.add(message)
-            # An assistant's message in the input is not recorded, or the agent would get the credit for it.
-            if message["role"] == "user":
-                self._record(role="customer", text=message["content"])
-        return True
+                going = order["has_customer"] and self._hear_customer(reply)
+        return {"type": "done", "output": reply}
 
     def _hear_customer(self, said: str | None) -> bool:
         """Whether the conversation goes on."""

@@ -6,7 +6,7 @@ import os
 import sys
 
 from . import endings
-from .steps import StepFailedError, Trial
+from .steps import StepFailedError, Trial, render
 from .wire import Wire
 
 TYPE_CHECKING = False
@@ -55,28 +55,29 @@ def _answer(wire: Wire, request: dict[str, Any]) -> None:
 
 
 def _run_pipeline(wire: Wire, request: dict[str, Any]) -> None:
-    trial = Trial(wire, request)
-    steps = [_prepare(trial, step) for step in request["pipeline"]["steps"]]
+    handlers = _load(Trial(wire, request), request)
     wire.send({"type": "ready"})
-    output = None
-    try:
-        for step in steps:
-            output = step()
-    except StepFailedError as error:
-        failure = {"category": error.category, "cause": error.cause}
-        wire.send({"type": "done", "output": error.output, "failure": failure})
-    else:
-        wire.send({"type": "done", "output": output})
+    while True:
+        order = wire.receive()
+        try:
+            wire.send(handlers[order["type"]](order))
+        except StepFailedError as error:
+            wire.send({"type": "done", "failure": {"category": error.category, "cause": str(error)[:1000]}})
 
 
-def _prepare(trial: Trial, step: dict[str, Any]) -> Callable[[], Any]:
-    """Load all that a step needs, before the trial's clock starts."""
-    if step["kind"] == "prompt":
-        from .prompt import PromptStep
+def _load(trial: Trial, request: dict[str, Any]) -> dict[str, Callable[[Any], dict[str, Any]]]:
+    """All that the steps need, before the trial's clock starts."""
+    handlers: dict[str, Callable[[Any], dict[str, Any]]] = {"render": lambda order: render(trial, order)}
+    if request["jinja"]:
+        from .templates import load_jinja
 
-        return PromptStep(trial, step).run
-    if step["kind"] == "agent":
-        from .agent import AgentStep
+        load_jinja()
+    if request["code"]:
+        from .code_step import CodeSteps
 
-        return AgentStep(trial, step).run
-    raise ValueError(f"there is no step of kind {step['kind']!r}")
+        handlers["code"] = CodeSteps(trial).run
+    if request["agent"]:
+        from .agent import Agent
+
+        handlers["agent"] = Agent(trial).run
+    return handlers

@@ -68,7 +68,7 @@ class Function:
             return work()
         except BaseException as error:
             exit_if_exhausted(error)
-            raise FunctionError(f"{self._place(error)}{type(error).__name__}: {error}"[:1000]) from None
+            raise FunctionError(f"{self._place(error)}{type(error).__name__}: {error}"[:1000]) from error
         finally:
             if os.getpid() != process:
                 os._exit(0)

@@ -7,7 +7,7 @@ Nothing that comes out of a sandbox is trusted.
 import time
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, Field, JsonValue, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from orchestrator.calls.messages import Message, Request, Tool
 from orchestrator.errors import problems_of
@@ -21,18 +21,23 @@ T = TypeVar("T")
 SEND_SECONDS = 30.0
 
 
+class BreachError(SandboxError):
+    """The sandbox sent what the protocol does not allow."""
+
+    def __init__(self, how: str) -> None:
+        super().__init__(storable(f"the sandbox broke the protocol: {how}", 500))
+
+
 class _Continuation(Value):
     """A call as it travels: the first `kept` messages of the stream's last call, then `added`.
 
     Sending whole conversations would make a trial's output grow with the square of its steps.
     """
 
-    step: str
     kept: int = Field(ge=0)
     added: tuple[Message, ...]
     tools: tuple[Tool, ...] | None
     """None when they are those of the last call."""
-    output_schema: dict[str, JsonValue] | None
 
 
 class Door:
@@ -55,15 +60,15 @@ class Door:
         try:
             return stream, adapter.validate_python(self._unpack(stream, load_json(payload)))
         except ValidationError as error:
-            raise _breach(f"a frame has the wrong shape: {problems_of(error)[0]}") from None
+            raise BreachError(f"a frame has the wrong shape: {problems_of(error)[0]}") from None
         except ValueError as error:
-            raise _breach(f"a frame is not JSON: {error}") from None
+            raise BreachError(f"a frame is not JSON: {error}") from None
 
     def _next(self, deadline: float) -> tuple[int, bytes]:
         self._fill(HEADER_BYTES, deadline)
         header = bytes(self._unread[:HEADER_BYTES])
         if not header.startswith(PREFIX):
-            raise _breach(f"{header!r} does not start a frame of version {PREFIX[-1]}")
+            raise BreachError(f"{header!r} does not start a frame of version {PREFIX[-1]}")
         stream, length = read_header(header)
         if length > MAX_FRAME_BYTES:
             raise RunawayError(f"the sandbox's output has a frame of more than {MAX_FRAME_BYTES // MB} MB")
@@ -83,21 +88,18 @@ class Door:
                 raise RunawayError(storable(cause))
             case {"type": "call"}:
                 call = _Continuation.model_validate(body)
-                return {"type": "call", "step": call.step, "request": self._continue(stream, call)}
+                return {"type": "call", "request": self._continue(stream, call)}
         return body
 
     def _continue(self, stream: int, call: _Continuation) -> Request:
         last = self._requests.get(stream)
         messages, tools = (last.messages, last.tools) if last else ((), ())
         if call.kept > len(messages):
-            raise _breach("a call continues messages that were never sent")
+            raise BreachError("a call continues messages that were never sent")
+        if any(message.attachments for message in call.added):
+            raise BreachError("a message names an attachment, which only the worker may add")
         self._requests[stream] = Request(
             messages=messages[: call.kept] + call.added,
             tools=tools if call.tools is None else call.tools,
-            output_schema=call.output_schema,
         )
         return self._requests[stream]
-
-
-def _breach(how: str) -> SandboxError:
-    return SandboxError(storable(f"the sandbox broke the protocol: {how}", 500))

@@ -4,21 +4,50 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
-from orchestrator.calls.messages import Request, Tool
-from orchestrator.pipelines.steps import Pipeline
+from orchestrator.calls.messages import Message, Request, Tool
 from orchestrator.shapes import Value
-from orchestrator.trials.record import Failure, Turn
+from orchestrator.trials.record import Turn
 
 
 class RunPipeline(Value):
-    """The worker's first frame in a trial. It holds no expected value and no customer's story."""
+    """The worker's first frame in a trial. It holds no expected value and no customer's story.
+
+    The worker then starts each step with a frame of its own, so it always knows which one is running.
+    """
 
     type: Literal["run"] = "run"
-    pipeline: Pipeline
-    input: JsonValue
+    input: JsonValue = None
+    jinja: bool = False
+    code: bool = False
+    agent: bool = False
+    tools: tuple[Tool, ...] = ()
+    ends_conversation: tuple[str, ...] = ()
+
+
+class Render(Value):
+    """Answered with `Rendered`, or with a `Done` that has a failure."""
+
+    type: Literal["render"] = "render"
+    when: str | None
+    system: str | None
+    prompt: str | None
+    names: dict[str, JsonValue]
+    """What a template can use besides the input."""
+
+
+class RunCode(Value):
+    type: Literal["code"] = "code"
+    function: str
+    arguments: dict[str, JsonValue]
+    names: dict[str, JsonValue]
+
+
+class RunAgent(Value):
+    type: Literal["agent"] = "agent"
+    system: str | None
+    messages: tuple[Message, ...]
     has_customer: bool
-    tools: tuple[Tool, ...]
-    ends_conversation: tuple[str, ...]
+    customer_opens: bool
 
 
 class Ready(Value):
@@ -27,11 +56,17 @@ class Ready(Value):
     type: Literal["ready"]
 
 
+class Rendered(Value):
+    type: Literal["rendered"]
+    skipped: bool = False
+    system: str | None = None
+    prompt: str | None = None
+
+
 class CallModel(Value):
     """Answered with a `Reply`."""
 
     type: Literal["call"]
-    step: str
     request: Request
 
 
@@ -55,10 +90,19 @@ class Happened(Value):
     turn: Turn
 
 
+class Mishap(Value):
+    category: Literal["crashed", "rejected"]
+    cause: str
+
+
 class Done(Value):
+    """The step has ended."""
+
     type: Literal["done"]
     output: JsonValue = None
-    failure: Failure | None = None
+    failure: Mishap | None = None
 
 
-TrialFrame = Annotated[Ready | CallModel | AskCustomer | Happened | Done, Field(discriminator="type")]
+TrialFrame = Annotated[
+    Ready | Rendered | CallModel | AskCustomer | Happened | Done, Field(discriminator="type")
+]

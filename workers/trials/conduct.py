@@ -1,123 +1,258 @@
-"""The worker's half of a trial: answering a sandbox's frames under the step and time caps."""
+"""The worker's half of a trial: starting each step, and answering its sandbox under the caps."""
 
-import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 from pydantic import BaseModel, JsonValue, TypeAdapter
 
-from orchestrator.calls.messages import Reply
-from orchestrator.jobs.views import TrialCaps
-from orchestrator.trials.record import Failure, Record, Turn
+from orchestrator.calls.messages import Attachment, Message, Reply, Request
+from orchestrator.pipelines.outputs import giver_of_output, subject_of, verdict_of
+from orchestrator.pipelines.steps import Pipeline, Step
+from orchestrator.text import storable
+from orchestrator.trials.record import Failure, Record, Speech, StepRun, Turn
+from workers import clock
 from workers.gateway.endings import FailedError
-from workers.gateway.gateway import Gateway
-from workers.sandbox.backend import SandboxError
-from workers.sandbox.door import Door
-from workers.sandbox.frames import AskCustomer, CallModel, Done, Happened, Ready, RunPipeline, TrialFrame
+from workers.inside.steps import messages_of
+from workers.sandbox.backend import RunawayError
+from workers.sandbox.door import BreachError, Door
+from workers.sandbox.frames import (
+    AskCustomer,
+    CallModel,
+    Done,
+    Happened,
+    Render,
+    Rendered,
+    RunAgent,
+    RunCode,
+    TrialFrame,
+)
+from workers.trials import results
 from workers.trials.customer import Customer
+from workers.trials.meter import Meter, Running
 
-_FRAMES: TypeAdapter[TrialFrame] = TypeAdapter(TrialFrame)
-_START_SECONDS = 120
+FRAMES: TypeAdapter[TrialFrame] = TypeAdapter(TrialFrame)
 
-_FAILED_STOPS = {
-    "refusal": Failure(category="refused", cause="the model, or its provider's filter, refused"),
-    "context": Failure(category="context_overflow", cause="the request does not fit in the model's context"),
-    "invalid": Failure(
-        category="invalid_output", cause="the provider could not hold the reply to its schema"
-    ),
-}
-_CUT_TOOL_CALL = Failure(category="truncated", cause="max_tokens cut a tool call short")
+
+@dataclass(frozen=True)
+class Doors:
+    pipeline: Door
+    """To the sandbox that renders templates and runs code. It can ask for nothing."""
+    agent: Door
+    """To the one with the environment. The same, unless the pipeline has both an agent and code."""
+    own_code: bool
+    """Whether anything of the pipeline's can run behind the first."""
+
+
+@dataclass(frozen=True)
+class Task:
+    pipeline: Pipeline
+    input: JsonValue
+    attachments: tuple[Attachment, ...] = ()
+    inherited: Sequence[StepRun] = ()
 
 
 class Conductor:
-    def __init__(self, door: Door, gateway: Gateway, customer: Customer | None, caps: TrialCaps) -> None:
-        self._door = door
-        self._gateway = gateway
+    def __init__(self, doors: Doors, meter: Meter, customer: Customer | None, task: Task) -> None:
+        self._doors = doors
+        self._meter = meter
         self._customer = customer
-        self._caps = caps
+        self._task = task
+        self._runs: list[StepRun] = []
         self._turns: list[Turn] = []
-        self._calls: list[int] = []
-        self._steps = 0
-        self._seconds = 0.0
-        self._truncated = False
+        self._agent_has_run = False
 
-    def run(self, task: RunPipeline) -> Record:
-        self._start(task)
-        output: JsonValue = None
+    def run(self) -> Record:
+        for position, step in enumerate(self._task.pipeline.steps):
+            try:
+                if position < len(self._task.inherited):
+                    self._inherit(self._task.inherited[position])
+                else:
+                    self._run(step)
+            except FailedError as ended:
+                placed = {"step": step.name, "cause": storable(ended.failure.cause, 1000)}
+                return self._record(ended.failure.model_copy(update=placed))
+        return self._record(None)
+
+    def _inherit(self, run: StepRun) -> None:
+        self._runs.append(run.model_copy(update={"inherited": True}))
+        self._meter.inherit(run)
+
+    def _run(self, step: Step) -> None:
+        running = Running(step.name)
         try:
-            done = self._serve({step.name for step in task.pipeline.steps})
-            output, failure = done.output, done.failure
-        except FailedError as ended:
-            failure = ended.failure
+            self._carry_out(step, running)
+        finally:
+            self._runs.append(running.finished())
+
+    def _carry_out(self, step: Step, running: Running) -> None:
+        subject = subject_of(self._task.pipeline, self._runs)
+        output = subject.output if subject else None
+        names: dict[str, JsonValue] = {
+            "steps": {run.name: run.output for run in self._runs},
+            "output": output,
+        }
+        render = Render(when=step.when, system=step.system, prompt=step.prompt, names=names)
+        words = self._ask_pipeline(running, render)
+        if not isinstance(words, Rendered):
+            raise _crashed("its sandbox gave an output before the step had started")
+        if words.skipped or (step.checks and (subject is None or subject.skipped)):
+            running.skipped = True
+            return
+        if step.checks:
+            results.run_checks(running, step.checks, output, self._source(), blank=step.on_fail == "blank")
+        elif step.code:
+            done = self._ask_pipeline(
+                running, RunCode(function=step.code, arguments=step.arguments, names=names)
+            )
+            if not isinstance(done, Done):
+                raise _crashed("its sandbox gave no output")
+            running.output = done.output
+        elif step.kind == "agent":
+            self._agent(step, running, words)
+        else:
+            self._prompt(step, running, words)
+        if step.output_schema is not None and (step.calls_a_model or running.output is not None):
+            results.require_fit(running.output, step.output_schema)
+        results.reject_if_told(step, running)
+
+    def _ask_pipeline(self, running: Running, order: Render | RunCode) -> Rendered | Done:
+        with self._blaming_own_code():
+            self._doors.pipeline.send(order)
+            _, frame = self._receive(self._doors.pipeline, running)
+            if not isinstance(frame, Rendered | Done):
+                raise BreachError(f"only an agent step may send a {frame.type!r} frame")
+        if isinstance(frame, Done) and frame.failure:
+            raise FailedError(Failure(category=frame.failure.category, cause=frame.failure.cause))
+        return frame
+
+    @contextmanager
+    def _blaming_own_code(self) -> Iterator[None]:
+        try:
+            yield
+        except (RunawayError, BreachError) as error:
+            if self._doors.own_code:
+                raise _crashed(str(error)) from None
+            raise
+
+    def _prompt(self, step: Step, running: Running, words: Rendered) -> None:
+        messages = (Message(role="system", content=words.system),) if words.system else ()
+        request = Request(messages=messages + self._opening(step, words), output_schema=step.output_schema)
+        while (reply := self._call(step, running, request)).stop == "pause":
+            request = request.model_copy(update={"messages": (*request.messages, reply.message)})
+        running.output = reply.message.content
+        if step.output_schema is not None:
+            running.output = results.parse_reply(running, reply.message.content)
+
+    def _agent(self, step: Step, running: Running, words: Rendered) -> None:
+        """The customer has one conversation, with the first agent that runs."""
+        customer = None if self._agent_has_run else self._customer
+        customer_opens = customer is not None and self._task.input is None
+        if not self._agent_has_run:
+            # Not the prompt or an assistant's message, or the agent would get the credit for what they say.
+            said = (message.content for message in self._input() if message.role == "user")
+            self._turns += [Speech(role="customer", text=text) for text in said]
+        self._agent_has_run = True
+        messages = () if customer_opens and words.prompt is None else self._opening(step, words)
+        door = self._doors.agent
+        door.send(
+            RunAgent(
+                system=words.system,
+                messages=messages,
+                has_customer=customer is not None,
+                customer_opens=customer_opens,
+            )
+        )
+        while True:
+            stream, frame = self._receive(door, running)
+            match frame:
+                case Done():
+                    running.output = frame.output
+                    return
+                case Happened():
+                    self._turns.append(frame.turn)
+                case CallModel():
+                    door.send(self._call(step, running, frame.request), stream)
+                case AskCustomer() if customer:
+                    door.send(self._hear(customer, frame.said), stream)
+                case _:
+                    raise BreachError(f"this trial has no use for a {frame.type!r} frame")
+
+    def _hear(self, customer: Customer, said: str | None) -> BaseModel:
+        turn, call = customer.respond(said)
+        self._meter.call_ids.append(call.id)
+        return turn
+
+    def _input(self) -> tuple[Message, ...]:
+        given = self._task.input
+        return () if given is None else tuple(map(Message.model_validate, messages_of(given)))
+
+    def _opening(self, step: Step, words: Rendered) -> tuple[Message, ...]:
+        text = words.prompt
+        if text is None:
+            if messages := self._input():
+                return messages
+            text = "\n\n".join(turn.text for turn in self._turns if turn.role == "customer")
+        if not text.strip() and not (step.attachments and self._task.attachments):
+            raise _crashed("it has nothing to send: its prompt came out empty, or the case has no input")
+        return (Message(role="user", content=text),)
+
+    def _call(self, step: Step, running: Running, request: Request) -> Reply:
+        if step.attachments and self._task.attachments:
+            messages = list(request.messages)
+            first = next((at for at, message in enumerate(messages) if message.role == "user"), None)
+            if first is None:
+                raise BreachError("a call has no user's message for the attachments to go on")
+            messages[first] = messages[first].model_copy(update={"attachments": self._task.attachments})
+            request = request.model_copy(update={"messages": tuple(messages)})
+        return self._meter.call(running, request)
+
+    def _receive(self, door: Door, running: Running) -> tuple[int, TrialFrame]:
+        started = clock.now()
+        try:
+            received = door.receive(FRAMES, self._meter.seconds_left)
+        except TimeoutError:
+            raise self._meter.run_out(running) from None
+        except (RunawayError, BreachError):
+            self._meter.count(running, clock.now() - started)
+            raise
+        self._meter.count(running, clock.now() - started)
+        return received
+
+    def _source(self) -> JsonValue:
+        """What a quote may come from."""
+        if self._task.attachments:
+            return None
+        heard = (
+            turn.text if isinstance(turn, Speech) else turn.result
+            for turn in self._turns
+            if turn.role != "agent"
+        )
+        return [self._task.input, *heard]
+
+    def _record(self, failure: Failure | None) -> Record:
+        pipeline, last = self._task.pipeline, self._runs[-1]
+        runs = self._runs + [
+            StepRun(name=step.name, skipped=True) for step in pipeline.steps[len(self._runs) :]
+        ]
+        giver = giver_of_output(pipeline, runs)
+        output = giver.output
+        if failure and not pipeline.output:
+            # What earlier steps gave was never delivered.
+            is_verdict = verdict_of(pipeline.steps[len(self._runs) - 1], last.output) is not None
+            giver, output = last, None if is_verdict else last.output
         return Record(
             turns=tuple(self._turns),
             output=output,
+            output_step=giver.name,
+            runs=tuple(runs),
             failure=failure,
-            truncated=self._truncated,
-            steps=self._steps,
-            seconds=round(self._seconds, 3),
-            calls=tuple(self._calls),
+            truncated=any(run.truncated for run in runs),
+            steps=self._meter.steps,
+            seconds=round(self._meter.seconds, 3),
+            calls=tuple(self._meter.call_ids),
         )
 
-    def _start(self, task: RunPipeline) -> None:
-        self._door.send(task)
-        try:
-            _, first = self._door.receive(_FRAMES, _START_SECONDS)
-        except TimeoutError:
-            raise SandboxError(f"the sandbox was not ready after {_START_SECONDS} s") from None
-        if not isinstance(first, Ready):
-            raise SandboxError(f"the sandbox sent {first.type!r} before it was ready")
 
-    def _serve(self, steps: set[str]) -> Done:
-        while True:
-            stream, frame = self._receive()
-            answer: BaseModel
-            match frame:
-                case Done():
-                    return frame
-                case Happened():
-                    self._turns.append(frame.turn)
-                    continue
-                case CallModel() if frame.step in steps:
-                    answer = self._call_model(frame)
-                case AskCustomer() if self._customer:
-                    answer, call = self._customer.respond(frame.said)
-                    self._calls.append(call.id)
-                case _:
-                    raise SandboxError(
-                        f"the sandbox sent a {frame.type!r} frame that this trial has no use for"
-                    )
-            self._door.send(answer, stream)
-
-    def _receive(self) -> tuple[int, TrialFrame]:
-        started = time.monotonic()
-        try:
-            received = self._door.receive(_FRAMES, self._caps.seconds - self._seconds)
-        except TimeoutError:
-            self._seconds = self._caps.seconds
-            raise self._out_of_time() from None
-        self._count(time.monotonic() - started)
-        return received
-
-    def _call_model(self, frame: CallModel) -> Reply:
-        if self._steps >= self._caps.steps:
-            cause = f"the pipeline had not finished after its {self._caps.steps} steps"
-            raise FailedError(Failure(category="capped", cap="steps", cause=cause))
-        answer = self._gateway.call(frame.step, frame.request)
-        self._steps += 1
-        self._count(answer.latency_ms / 1000)
-        self._calls.append(answer.id)
-        reply = answer.reply
-        if reply.stop in _FAILED_STOPS:
-            raise FailedError(_FAILED_STOPS[reply.stop])
-        if reply.stop == "length" and reply.message.tool_calls:
-            raise FailedError(_CUT_TOOL_CALL)
-        self._truncated |= reply.stop == "length"
-        return reply
-
-    def _count(self, seconds: float) -> None:
-        self._seconds += seconds
-        if self._seconds > self._caps.seconds:
-            raise self._out_of_time()
-
-    def _out_of_time(self) -> FailedError:
-        cause = f"the pipeline had not finished after {self._caps.seconds:g} s"
-        return FailedError(Failure(category="capped", cap="seconds", cause=cause))
+def _crashed(cause: str) -> FailedError:
+    return FailedError(Failure(category="crashed", cause=cause))

@@ -17,6 +17,7 @@ from orchestrator.testsets.store import ENVIRONMENT_FOLDER, StoredTestSet, start
 from orchestrator.versions import store as versions
 from workers.inside.environment import PACKED_STATE
 from workers.sandbox.backend import Bundle
+from workers.trials.bundling import pipeline_bundle
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -33,6 +34,8 @@ class LoadedTestSet:
 @dataclass(frozen=True)
 class LoadedJob:
     setup: JobSetup
+    bundle: Bundle | None
+    """For the pipeline's own code and templates. None if it has nothing that could run."""
 
 
 class Library:
@@ -55,7 +58,8 @@ class Library:
 
 
 def _load_job(db: sa.Connection, key: tuple[str, int]) -> LoadedJob:
-    return LoadedJob(load_setup(db, key[0]))
+    setup = load_setup(db, key[0])
+    return LoadedJob(setup, pipeline_bundle(setup.pipeline, setup.pipeline_files))
 
 
 def _load_grader_files(db: sa.Connection, version_id: int) -> Bundle:

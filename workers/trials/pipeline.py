@@ -1,20 +1,24 @@
-"""Running a trial's pipeline in its sandbox."""
+"""Running a trial's pipeline in its sandboxes."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack
 
 from orchestrator.calls.messages import Attachment
 from orchestrator.testsets.cases import Case
-from orchestrator.trials.record import Record
+from orchestrator.trials.record import Record, StepRun
 from workers.gateway.gateway import Gateway
-from workers.sandbox.backend import Bundle, Sandbox
+from workers.inside.templates import LIBRARIES
+from workers.sandbox.backend import Bundle, Sandbox, SandboxError
 from workers.sandbox.door import Door
-from workers.sandbox.frames import RunPipeline
-from workers.trials.conduct import Conductor
+from workers.sandbox.frames import Ready, RunPipeline
+from workers.trials.conduct import FRAMES, Conductor, Doors, Task
 from workers.trials.customer import Customer
 from workers.trials.library import LoadedJob, LoadedTestSet
+from workers.trials.meter import Meter
 
 Opener = Callable[[Bundle | None], AbstractContextManager[Sandbox]]
+
+_START_SECONDS = 120
 
 
 def run_pipeline(
@@ -24,14 +28,47 @@ def run_pipeline(
     test_set: LoadedTestSet,
     case: Case,
     attachments: tuple[Attachment, ...],
+    inherited: Sequence[StepRun] = (),
 ) -> Record:
-    task = RunPipeline(
-        pipeline=job.setup.pipeline,
-        input=case.input,
-        has_customer=case.customer is not None,
-        tools=test_set.content.tools,
-        ends_conversation=test_set.content.manifest.environment.ends_conversation,
-    )
+    """`inherited` stands in for the leading steps, as far as `Pipeline.inheritable_steps` allows."""
+    pipeline = job.setup.pipeline
+    names = [run.name for run in inherited]
+    if names != pipeline.inheritable_steps()[: len(names)]:
+        raise ValueError(f"this pipeline cannot inherit the steps {', '.join(names)}")
     customer = None if case.customer is None else Customer(gateway, case.customer, case.input)
-    with open_sandbox(test_set.bundle) as sandbox:
-        return Conductor(Door(sandbox), gateway, customer, job.setup.plan.caps).run(task)
+    with ExitStack() as stack:
+        doors = _open(lambda bundle: stack.enter_context(open_sandbox(bundle)), job, test_set, case)
+        task = Task(pipeline, case.input, attachments, inherited)
+        return Conductor(doors, Meter(gateway, job.setup.plan.caps), customer, task).run()
+
+
+def _open(
+    enter: Callable[[Bundle | None], Sandbox], job: LoadedJob, test_set: LoadedTestSet, case: Case
+) -> Doors:
+    """Nothing of the pipeline's that can run shares a sandbox with an agent and its environment."""
+    pipeline = job.setup.pipeline
+    openings: list[tuple[Bundle | None, RunPipeline]] = []
+    if job.bundle or not pipeline.has_agent:
+        jinja = job.bundle is not None and LIBRARIES in job.bundle.files
+        openings.append((job.bundle, RunPipeline(input=case.input, code=pipeline.has_code, jinja=jinja)))
+    if pipeline.has_agent:
+        content = test_set.content
+        ends = content.manifest.environment.ends_conversation
+        opening = RunPipeline(input=case.input, agent=True, tools=content.tools, ends_conversation=ends)
+        openings.append((test_set.bundle, opening))
+    doors = []
+    for bundle, opening in openings:
+        doors.append(Door(enter(bundle)))
+        doors[-1].send(opening)
+    for door in doors:
+        _await_ready(door)
+    return Doors(doors[0], doors[-1], own_code=job.bundle is not None)
+
+
+def _await_ready(door: Door) -> None:
+    try:
+        _, first = door.receive(FRAMES, _START_SECONDS)
+    except TimeoutError:
+        raise SandboxError(f"the sandbox was not ready after {_START_SECONDS} s") from None
+    if not isinstance(first, Ready):
+        raise SandboxError(f"the sandbox sent {first.type!r} before it was ready")

@@ -4,20 +4,28 @@ import json
 import textwrap
 import time
 import uuid
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
+from types import SimpleNamespace
 
 import psutil
-from pydantic import TypeAdapter
 
+from orchestrator.calls.journal import Answer
 from orchestrator.calls.messages import Message, Reply, Tool, ToolCall
-from orchestrator.pipelines.steps import Pipeline, Step
-from orchestrator.trials.record import ToolUse
+from orchestrator.jobs.views import TrialCaps
+from orchestrator.pipelines.steps import CUSTOMER, Pipeline, Step
+from orchestrator.testsets.cases import Case, Expected, Manifest
+from orchestrator.trials.record import Record, ToolUse
 from workers.sandbox.backend import Bundle
 from workers.sandbox.door import Door
-from workers.sandbox.frames import AskCustomer, CallModel, Done, Happened, Ready, RunPipeline, TrialFrame
+from workers.sandbox.frames import CallModel, RunAgent, RunPipeline
+from workers.trials.bundling import pipeline_bundle
+from workers.trials.conduct import FRAMES
+from workers.trials.library import LoadedJob, LoadedTestSet
+from workers.trials.pipeline import run_pipeline
 
-FRAMES = TypeAdapter(TrialFrame)
 PATIENCE = 60
 AGENT = Step(name="agent", kind="agent")
 
@@ -43,46 +51,72 @@ def calls(*wanted, text="", **more):
     return says(text, "tool_calls", tool_calls=tool_calls, **more)
 
 
-def opening(step=AGENT, case_input="Hello", tools=(), has_customer=False, ends=()):
-    pipeline = Pipeline(steps=(step,))
-    return RunPipeline(
-        pipeline=pipeline, input=case_input, has_customer=has_customer, tools=tools, ends_conversation=ends
-    )
-
-
 @dataclass
 class Played:
+    """Stands where the gateway does. Each reply costs a cent and takes a tenth of a second."""
+
+    replies: Iterator
+    customer: list
+    cost: Decimal | None
     requests: list = field(default_factory=list)
+    callers: list = field(default_factory=list)
     told_customer: list = field(default_factory=list)
-    turns: list = field(default_factory=list)
-    done: Done | None = None
+    bundles: list = field(default_factory=list)
+    done: Record | None = None
     log: str = ""
+
+    def call(self, step, request, inspect=None):
+        if step == CUSTOMER:
+            self.told_customer.append(request.messages[-1].content if len(request.messages) > 2 else None)
+            return Answer(0, says(self.customer.pop(0)), 100, 100, self.cost)
+        self.callers.append(step)
+        self.requests.append(request)
+        return Answer(len(self.requests), next(self.replies), 100, 100, self.cost)
+
+    @property
+    def turns(self):
+        return list(self.done.turns)
 
     @property
     def uses(self):
         return [turn for turn in self.turns if isinstance(turn, ToolUse)]
 
 
-def play(backend, bundle, replies, customer=None, **request):
-    played, replies, turns = Played(), iter(replies), iter(customer or ())
-    with backend.open(bundle) as sandbox:
-        door = Door(sandbox)
-        door.send(opening(has_customer=customer is not None, **request))
-        assert isinstance(door.receive(FRAMES, PATIENCE)[1], Ready)
-        while played.done is None:
-            stream, frame = door.receive(FRAMES, PATIENCE)
-            match frame:
-                case CallModel():
-                    played.requests.append(frame.request)
-                    door.send(next(replies), stream)
-                case AskCustomer():
-                    played.told_customer.append(frame.said)
-                    door.send(next(turns), stream)
-                case Happened():
-                    played.turns.append(frame.turn)
-                case Done():
-                    played.done = frame
-        played.log = sandbox.log()
+def play(
+    backend,
+    bundle,
+    replies,
+    customer=None,
+    *,
+    step=AGENT,
+    pipeline=None,
+    files=None,
+    case_input="Hello",
+    tools=(),
+    ends=(),
+    attachments=(),
+    inherited=(),
+    steps=1000,
+    seconds=600,
+    cost=Decimal("0.01"),
+):
+    played = Played(iter(replies), list(customer or ()), cost)
+
+    @contextmanager
+    def open_sandbox(wanted):
+        played.bundles.append(wanted)
+        with backend.open(wanted) as sandbox:
+            yield sandbox
+            played.log += sandbox.log()
+
+    pipeline = pipeline or Pipeline(steps=(step,))
+    plan = SimpleNamespace(caps=TrialCaps(steps=steps, seconds=seconds, usd=1))
+    job = LoadedJob(SimpleNamespace(pipeline=pipeline, plan=plan), pipeline_bundle(pipeline, files or {}))
+    content = SimpleNamespace(tools=tools, manifest=Manifest(environment={"ends_conversation": ends}))
+    story = None if customer is None else "You want help."
+    case = Case.model_construct(id="a", input=case_input, customer=story, expected=Expected())
+    test_set = LoadedTestSet(content, bundle, {})
+    played.done = run_pipeline(open_sandbox, played, job, test_set, case, attachments, inherited)
     return played
 
 
@@ -93,7 +127,9 @@ def running(backend, body):
     source += textwrap.indent(textwrap.dedent(body), "    ")
     with backend.open(environment(source)) as sandbox:
         door = Door(sandbox)
-        door.send(opening(tools=(Tool(name="run", parameters={"type": "object"}),)))
+        door.send(RunPipeline(agent=True, tools=(Tool(name="run", parameters={"type": "object"}),)))
+        hello = (Message(role="user", content="Hello"),)
+        door.send(RunAgent(system=None, messages=hello, has_customer=False, customer_opens=False))
         while not isinstance(door.receive(FRAMES, PATIENCE)[1], CallModel):
             pass
         door.send(calls(("run", {})))

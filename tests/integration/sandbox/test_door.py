@@ -7,7 +7,8 @@ from workers.sandbox.door import Door
 
 DOOR = 4
 """The descriptor that the driver writes frames to."""
-CALL = b'{"type": "call", "step": "a", "kept": %d, "added": [], "tools": [], "output_schema": null}'
+CALL = b'{"type": "call", "kept": %d, "added": [], "tools": []}'
+ATTACHED = b'{"name": "a", "media_type": "image/png", "hash": "0", "tokens": 0}'
 
 
 def writing(data):
@@ -24,6 +25,10 @@ GARBAGE = {
     "not an object": (frame(0, b"[]"), "wrong shape"),
     "a prefix never sent": (frame(0, CALL % 9), "never sent"),
     "another stream's prefix": (frame(1, CALL % 1), "never sent"),
+    "a made-up attachment": (
+        frame(0, (CALL % 0).replace(b"[]", b'[{"role": "user", "attachments": [%s]}]' % ATTACHED, 1)),
+        "names an attachment",
+    ),
     "no messages": (frame(0, CALL % 0), "wrong shape"),
 }
 

@@ -9,7 +9,6 @@ from orchestrator.trials.record import Speech
 from tests.integration.sandbox.playing import calls, environment, play, says
 from workers.interrupt import Interrupt
 from workers.sandbox.checking import check_environment
-from workers.sandbox.frames import CustomerTurn
 
 SHOP = environment(
     """
@@ -107,7 +106,7 @@ def test_the_policy_is_the_system_prompt_unless_the_step_has_one(shop):
 
 
 def test_a_conversation_is_recorded_turn_by_turn_until_the_customer_ends_it(shop):
-    customer = [CustomerTurn(text="Cancel b", ended=False), CustomerTurn(text="Bye ###STOP###", ended=True)]
+    customer = ["Cancel b", "Bye ###STOP###"]
     replies = [calls(("cancel", {"order": "b"}), text="On it"), says("Done.")]
     played = shop(replies, customer=customer, case_input=None)
     assert played.told_customer == [None, "Done."]
@@ -125,12 +124,12 @@ def test_a_conversation_is_recorded_turn_by_turn_until_the_customer_ends_it(shop
 
 def test_an_input_opens_the_conversation_and_its_assistant_messages_are_not_the_agents(shop):
     history = [{"role": "assistant", "content": "It is 327"}, {"role": "user", "content": "Sure?"}]
-    played = shop([says("Yes")], customer=[CustomerTurn(text="Bye", ended=True)], case_input=history)
-    assert [turn.text for turn in played.turns] == ["Sure?", "Yes", "Bye"]
+    played = shop([says("Yes")], customer=["###STOP###"], case_input=history)
+    assert [turn.text for turn in played.turns] == ["Sure?", "Yes", "###STOP###"]
 
 
 def test_a_customer_who_leaves_at_once_costs_no_call(shop):
-    played = shop([], customer=[CustomerTurn(text="###STOP###", ended=True)], case_input=None)
+    played = shop([], customer=["###STOP###"], case_input=None)
     assert (played.requests, played.done.output) == ([], None)
 
 

@@ -1,0 +1,98 @@
+"""What a trial has used of its step and time caps, and what each step's share is."""
+
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from pydantic import JsonValue
+
+from orchestrator.calls.messages import Reply, Request
+from orchestrator.jobs.views import TrialCaps
+from orchestrator.trials.record import Failure, StepRun
+from workers.gateway.endings import FailedError
+from workers.gateway.gateway import Gateway
+
+_FAILED_STOPS = {
+    "refusal": Failure(category="refused", cause="the model, or its provider's filter, refused"),
+    "context": Failure(category="context_overflow", cause="the request does not fit in the model's context"),
+    "invalid": Failure(
+        category="invalid_output", cause="the provider could not hold the reply to its schema"
+    ),
+}
+_CUT_TOOL_CALL = Failure(category="truncated", cause="max_tokens cut a tool call short")
+
+
+@dataclass
+class Running:
+    """The step in hand."""
+
+    name: str
+    skipped: bool = False
+    output: JsonValue = None
+    seconds: float = 0
+    cost_usd: Decimal | None = Decimal(0)
+    calls: int = 0
+    truncated: bool = False
+    problems: list[str] = field(default_factory=list)
+
+    def finished(self) -> StepRun:
+        return StepRun.model_validate(vars(self) | {"seconds": round(self.seconds, 3)})
+
+
+class Meter:
+    """Raises FailedError at a cap, and for a reply that no step could use."""
+
+    def __init__(self, gateway: Gateway, caps: TrialCaps) -> None:
+        self._gateway = gateway
+        self._caps = caps
+        self.call_ids: list[int] = []
+        self.steps = 0
+        self.seconds = 0.0
+
+    @property
+    def seconds_left(self) -> float:
+        return self._caps.seconds - self.seconds
+
+    def inherit(self, run: StepRun) -> None:
+        self.steps += run.calls
+        self.seconds += run.seconds
+        if self.steps > self._caps.steps:
+            raise self._out_of_steps()
+        if self.seconds_left < 0:
+            raise self._out_of_time()
+
+    def call(self, running: Running, request: Request) -> Reply:
+        if self.steps >= self._caps.steps:
+            raise self._out_of_steps()
+        answer = self._gateway.call(running.name, request)
+        self.steps += 1
+        running.calls += 1
+        if running.cost_usd is not None:
+            running.cost_usd = None if answer.cost is None else running.cost_usd + answer.cost
+        self.count(running, answer.latency_ms / 1000)
+        self.call_ids.append(answer.id)
+        reply = answer.reply
+        if reply.stop in _FAILED_STOPS:
+            raise FailedError(_FAILED_STOPS[reply.stop])
+        if reply.stop == "length" and reply.message.tool_calls:
+            raise FailedError(_CUT_TOOL_CALL)
+        running.truncated |= reply.stop == "length"
+        return reply
+
+    def count(self, running: Running, seconds: float) -> None:
+        running.seconds += seconds
+        self.seconds += seconds
+        if self.seconds_left < 0:
+            raise self._out_of_time()
+
+    def run_out(self, running: Running) -> FailedError:
+        running.seconds += self.seconds_left
+        self.seconds = self._caps.seconds
+        return self._out_of_time()
+
+    def _out_of_steps(self) -> FailedError:
+        cause = f"the pipeline had not finished after its {self._caps.steps} steps"
+        return FailedError(Failure(category="capped", cap="steps", cause=cause))
+
+    def _out_of_time(self) -> FailedError:
+        cause = f"the pipeline had not finished after {self._caps.seconds:g} s"
+        return FailedError(Failure(category="capped", cap="seconds", cause=cause))
