@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, MappingView
+from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
 from typing import Any
 
 from jinja2 import StrictUndefined, Undefined
@@ -12,6 +12,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from .endings import exit_if_exhausted
 from .templates import TemplateError, absence, as_text
 from .values import plain
+
+_LAZY = (Iterator, ItemsView, KeysView, ValuesView, range)
 
 
 class _JsonEnvironment(ImmutableSandboxedEnvironment):
@@ -37,7 +39,7 @@ def _json(value: Any) -> Any:
     if isinstance(value, Undefined):
         str(value)  # Raises with the missing name, except for an `if` that has no `else`.
         return ""
-    return plain(list(value) if isinstance(value, (Iterator, MappingView, range)) else value)
+    return plain(list(value) if isinstance(value, _LAZY) else value)
 
 
 def _text(value: Any) -> str:

@@ -1,7 +1,7 @@
 """The worker's half of a trial: starting each step, and answering its sandbox under the caps."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from pydantic import BaseModel, JsonValue, TypeAdapter
@@ -208,16 +208,14 @@ class Conductor:
         return self._meter.call(running, request)
 
     def _receive(self, door: Door, running: Running) -> tuple[int, TrialFrame]:
-        started = clock.now()
-        try:
-            received = door.receive(FRAMES, self._meter.seconds_left)
-        except TimeoutError:
-            raise self._meter.run_out(running) from None
-        except (RunawayError, BreachError):
-            self._meter.count(running, clock.now() - started)
-            raise
-        self._meter.count(running, clock.now() - started)
-        return received
+        # The door's timeout runs on through a stall of the worker, so only the meter ends the wait.
+        while True:
+            started = clock.now()
+            try:
+                with suppress(TimeoutError):
+                    return door.receive(FRAMES, self._meter.seconds_left)
+            finally:
+                self._meter.wait(running, clock.now() - started)
 
     def _source(self) -> JsonValue:
         """What a quote may come from."""

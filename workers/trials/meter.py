@@ -68,7 +68,7 @@ class Meter:
         running.calls += 1
         if running.cost_usd is not None:
             running.cost_usd = None if answer.cost is None else running.cost_usd + answer.cost
-        self.count(running, answer.latency_ms / 1000)
+        self._count(running, answer.latency_ms / 1000)
         self.call_ids.append(answer.id)
         reply = answer.reply
         if reply.stop in _FAILED_STOPS:
@@ -78,16 +78,20 @@ class Meter:
         running.truncated |= reply.stop == "length"
         return reply
 
-    def count(self, running: Running, seconds: float) -> None:
+    def _count(self, running: Running, seconds: float) -> None:
         running.seconds += seconds
         self.seconds += seconds
         if self.seconds_left < 0:
             raise self._out_of_time()
 
-    def run_out(self, running: Running) -> FailedError:
+    def wait(self, running: Running, seconds: float) -> None:
+        """Time in a sandbox, which is stopped at the cap."""
+        if seconds < self.seconds_left:
+            self._count(running, seconds)
+            return
         running.seconds += self.seconds_left
         self.seconds = self._caps.seconds
-        return self._out_of_time()
+        raise self._out_of_time()
 
     def _out_of_steps(self) -> FailedError:
         cause = f"the pipeline had not finished after its {self._caps.steps} steps"
