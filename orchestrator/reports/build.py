@@ -1,15 +1,17 @@
 """A job's report, from its rows."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
 
 from orchestrator.calls.tables import calls
 from orchestrator.jobs.queries import job_view
-from orchestrator.reports.facts import CaseFacts, StepFacts, TrialFacts
+from orchestrator.reports.facts import CaseFacts, FieldFacts, StepFacts, TrialFacts
 from orchestrator.reports.summary import breakdown
 from orchestrator.reports.views import Breakdown, Report
 from orchestrator.shapes import plain_usd
@@ -68,10 +70,18 @@ def _case_rows(db: sa.Connection, job_id: str, version_id: int) -> Sequence[Any]
 
 
 def _add_trials(db: sa.Connection, job_id: str, facts: dict[str, CaseFacts]) -> None:
-    columns = (trials.c[name] for name in TrialFacts.__dataclass_fields__)
-    for case_id, *values in db.execute(
-        sa.select(trials.c.case_id, *columns).where(trials.c.job_id == job_id)
-    ):
+    columns = (trials.c[name] for name in TrialFacts.__dataclass_fields__ if name != "fields")
+    query = sa.select(trials.c.case_id, *columns, sa.cast(trials.c.fields, sa.Text))
+    # Most trials have the same marks as many others, so each is parsed and held once.
+    shared = lru_cache(maxsize=10_000)(FieldFacts)
+
+    @lru_cache(maxsize=10_000)
+    def marks(briefs: str | None) -> tuple[FieldFacts, ...]:
+        return tuple(shared(*brief) for brief in json.loads(briefs or "[]"))
+
+    rows: Iterable[Any] = db.execute(query.where(trials.c.job_id == job_id))
+    for case_id, *values, briefs in rows:
+        values.append(marks(briefs))
         facts[case_id].trials.append(TrialFacts(*values))
 
 

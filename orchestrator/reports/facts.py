@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, field
 from decimal import Decimal
+from typing import NamedTuple
 
+from orchestrator.grading.fields.marks import Verdict
 from orchestrator.grading.grade import Handoff
 from orchestrator.trials.views import TrialStatus
 
@@ -25,6 +27,17 @@ class StepFacts:
     served_models: list[str]
 
 
+class FieldFacts(NamedTuple):
+    """A `FieldMark.brief()`."""
+
+    step: str | None
+    field: str
+    verdict: Verdict | None
+    quote_found: bool | None = None
+    expected_label: str | None = None
+    given_label: str | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class TrialFacts:
     status: TrialStatus
@@ -35,6 +48,14 @@ class TrialFacts:
     customer_messages: int = 0
     agent_messages: int = 0
     tool_calls: int = 0
+    failed_step: str | None = None
+    steps: dict[str, tuple[bool | None, float | None]] | None = None
+    """Whether each passed, if anything was expected of it, and its seconds, if it ran."""
+    fields: tuple[FieldFacts, ...] = ()
+
+    @property
+    def is_graded(self) -> bool:
+        return self.status in ("passed", "failed")
 
 
 @dataclass(frozen=True, slots=True)

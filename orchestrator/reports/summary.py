@@ -2,20 +2,23 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from decimal import Decimal
 from statistics import fmean
 
 from orchestrator.jobs.views import TrialCounts
 from orchestrator.reports.facts import CaseFacts, StepFacts, TrialFacts
+from orchestrator.reports.forms import form_figures
 from orchestrator.reports.views import (
     Breakdown,
     CaseCounts,
     Conversation,
     Estimate,
+    FormFigures,
     Handoffs,
     Spending,
     Spread,
-    StepSpending,
+    StepFigures,
     Summary,
     Tokens,
     Undetected,
@@ -24,7 +27,12 @@ from orchestrator.statistics.intervals import rarest_seen
 from orchestrator.statistics.passes import Rate, Tally, pass_at_k, pass_hat_k
 from orchestrator.statistics.percentiles import percentile
 
-_GRADED = ("passed", "failed")
+
+@dataclass(slots=True)
+class _StepRuns:
+    seconds: list[float] = field(default_factory=list)
+    skipped: int = 0
+    tallies: Counter[Tally] = field(default_factory=Counter)
 
 
 def breakdown(cases: Sequence[CaseFacts], trials_per_case: int) -> Breakdown:
@@ -38,7 +46,7 @@ def breakdown(cases: Sequence[CaseFacts], trials_per_case: int) -> Breakdown:
 
 def _summary(cases: Sequence[CaseFacts], trials_per_case: int) -> Summary:
     trials = [trial for case in cases for trial in case.trials]
-    graded = [trial for trial in trials if trial.status in _GRADED]
+    graded = [trial for trial in trials if trial.is_graded]
     statuses = Counter(trial.status for trial in trials)
     tallies = Counter(_tally(case) for case in cases)
     case_counts = _case_counts(tallies)
@@ -46,7 +54,9 @@ def _summary(cases: Sequence[CaseFacts], trials_per_case: int) -> Summary:
     cost = _cost(steps)
     idle = [case.passed_by_doing_nothing for case in cases if case.passed_by_doing_nothing is not None]
     has_environment = bool(idle)
+    forms = form_figures(cases)
     return Summary(
+        **dict(forms.get(None, FormFigures())),
         trials=TrialCounts(
             total=len(cases) * trials_per_case,
             passed=statuses["passed"],
@@ -66,7 +76,7 @@ def _summary(cases: Sequence[CaseFacts], trials_per_case: int) -> Summary:
         cost_usd=cost,
         estimated_usd=sum((step.estimated_usd for step in steps), Decimal(0)),
         cost_per_passed_usd=_cost_per_passed(cost, statuses["passed"]),
-        steps=_by_step(steps),
+        steps=_by_step(cases, steps, forms),
         models=_by_model(steps),
         undetected=_undetected(len(graded), len(cases) - case_counts.ungraded),
         passed_by_doing_nothing=sum(idle) if has_environment else None,
@@ -138,14 +148,46 @@ def _cost_per_passed(cost: Decimal | None, passed: int) -> Decimal | None:
     return round(cost / passed, 12) if cost is not None and passed else None
 
 
-def _by_step(steps: Sequence[StepFacts]) -> dict[str, StepSpending]:
+def _by_step(
+    cases: Sequence[CaseFacts], steps: Sequence[StepFacts], forms: Mapping[str | None, FormFigures]
+) -> dict[str, StepFigures]:
+    """In the pipeline's order, followed by the others that made calls, such as the customer."""
     groups: defaultdict[str, list[StepFacts]] = defaultdict(list)
     for step in steps:
         groups[step.step].append(step)
-    return {
-        name: StepSpending(**dict(_spending(group)), model=group[0].model)
-        for name, group in sorted(groups.items())
-    }
+    runs = _step_runs(cases)
+    first_wrong = Counter(t.failed_step for case in cases for t in case.trials if t.status == "failed")
+    figures = {}
+    for name in dict.fromkeys([*runs, *sorted(groups)]):
+        group, run = groups[name], runs.get(name, _StepRuns())
+        figures[name] = StepFigures(
+            **dict(_spending(group)),
+            **dict(forms.get(name, FormFigures())),
+            model=group[0].model if group else None,
+            ran=len(run.seconds),
+            skipped=run.skipped,
+            accuracy=_estimates(pass_hat_k(run.tallies), len(cases)).get(1),
+            first_wrong=first_wrong[name],
+            seconds=_spread_if_any(run.seconds),
+        )
+    return figures
+
+
+def _step_runs(cases: Sequence[CaseFacts]) -> dict[str, _StepRuns]:
+    runs: defaultdict[str, _StepRuns] = defaultdict(_StepRuns)
+    for case in cases:
+        results: dict[str, list[bool]] = {}
+        for trial in case.trials:
+            for name, (passed, seconds) in trial.steps.items() if trial.steps and trial.is_graded else ():
+                if seconds is None:
+                    runs[name].skipped += 1
+                else:
+                    runs[name].seconds.append(seconds)
+                if passed is not None:
+                    results.setdefault(name, []).append(passed)
+        for name, passes in results.items():
+            runs[name].tallies[Tally(len(passes), sum(passes))] += 1
+    return runs
 
 
 def _by_model(steps: Sequence[StepFacts]) -> dict[str, Spending]:

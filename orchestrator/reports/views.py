@@ -31,6 +31,47 @@ class FieldCounts(Value):
     invented: int = 0
 
 
+class Share(Value):
+    """A share of field values, with a 95% interval that counts each case once."""
+
+    value: float
+    low: float
+    high: float
+
+
+class LabelScores(Value):
+    expected: int
+    given: int
+    precision: Share | None
+    """None when it was never given."""
+    recall: Share | None
+    """None when it was never expected."""
+    f1: Share
+
+
+class Quotes(Value):
+    checked: int
+    found: int
+    score: Share
+    caveat: str = "A quote proves only that the words were in the input, not that they support the value."
+
+
+class FieldFigures(FieldCounts):
+    bad_quotes: int = 0
+    labels: dict[str, LabelScores] = {}
+    """For a choice, by choice. For a boolean, under `true` and `false`."""
+
+
+class FormFigures(Value):
+    """The field verdicts of graded trials, for the pipeline's output or for one step's."""
+
+    fields: FieldCounts = FieldCounts()
+    by_field: dict[str, FieldFigures] = {}
+    quotes: Quotes | None = None
+    unasked: dict[str, int] = {}
+    """The fields that were most often filled though nobody asked for them, with the number of trials."""
+
+
 class Handoffs(Value):
     needed: int = 0
     needless: int = 0
@@ -70,8 +111,17 @@ class Spending(Value):
     served_models: list[str]
 
 
-class StepSpending(Spending):
-    model: str
+class StepFigures(Spending, FormFigures):
+    model: str | None
+    """None for a step that made no call."""
+    ran: int = 0
+    """Of the graded trials. The customer and the judge are not steps of the pipeline, and count none."""
+    skipped: int = 0
+    accuracy: Estimate | None = None
+    """How often it did all that was expected of it, in the trials that expected something."""
+    first_wrong: int = 0
+    """The failed trials in which it was the first step to go wrong."""
+    seconds: Spread | None = None
 
 
 class Undetected(Value):
@@ -83,7 +133,7 @@ class Undetected(Value):
     """As a share of cases, for a failure that only some inputs cause."""
 
 
-class Summary(Value):
+class Summary(FormFigures):
     """The figures for some of a job's cases."""
 
     trials: TrialCounts
@@ -94,7 +144,6 @@ class Summary(Value):
     failures: dict[str, int]
     errors: dict[str, int]
     caps_hit: dict[str, int]
-    fields: FieldCounts = FieldCounts()
     handoffs: Handoffs | None
     conversation: Conversation | None
     seconds: Spread | None
@@ -102,7 +151,7 @@ class Summary(Value):
     estimated_usd: Usd
     """The part of the cost that is a reservation, charged because the real figure never came."""
     cost_per_passed_usd: Usd | None
-    steps: dict[str, StepSpending]
+    steps: dict[str, StepFigures]
     models: dict[str, Spending]
     undetected: Undetected | None
     passed_by_doing_nothing: int | None

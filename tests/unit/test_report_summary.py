@@ -1,9 +1,11 @@
 from decimal import Decimal
 
+import pytest
+
 from orchestrator.jobs.views import TrialCounts
-from orchestrator.reports.facts import CaseFacts, StepFacts, TrialFacts
+from orchestrator.reports.facts import CaseFacts, FieldFacts, StepFacts, TrialFacts
 from orchestrator.reports.summary import breakdown
-from orchestrator.reports.views import Breakdown, CaseCounts, Handoffs, Tokens
+from orchestrator.reports.views import Breakdown, CaseCounts, FieldCounts, FieldFigures, Handoffs, Tokens
 
 PASSED = TrialFacts("passed")
 FAILED = TrialFacts("failed", "wrong_answer")
@@ -105,3 +107,56 @@ def test_synthetic_cases_are_also_shown_apart():
     rates = {origin: part.pass_hat_k[1].value for origin, part in figures.origins.items()}
     assert rates == {"real": 0, "synthetic": 1}
     assert Breakdown.model_validate_json(figures.model_dump_json()) == figures
+
+
+def marked(*marks, status="failed"):
+    return TrialFacts(status, fields=tuple(FieldFacts(*mark) for mark in marks))
+
+
+def test_field_counts_are_of_the_output_of_graded_trials_and_each_step_has_its_own():
+    first = marked((None, "total", "invented"), (None, "site", "guessed"), ("detect", "kind", "wrong"))
+    second = marked((None, "total", "right"), (None, "mood", None), status="passed")
+    lost = marked((None, "total", "invented"), status="error")
+    figures = breakdown([case(first, second, lost, steps=[step("detect")])], 3)
+    assert figures.fields == FieldCounts(right=1, guessed=1, invented=1)
+    assert figures.by_field == {"total": FieldFigures(right=1, invented=1), "site": FieldFigures(guessed=1)}
+    assert figures.steps["detect"].fields == FieldCounts(wrong=1)
+    assert (figures.unasked, figures.quotes) == ({"mood": 1}, None)
+
+
+def test_precision_recall_and_f1_count_a_blank_as_a_miss_and_a_guess_as_a_false_alarm():
+    pairs = [("true", "true")] * 3 + [("true", "false"), ("true", None), (None, "true"), ("false", "false")]
+    cases = [case(marked((None, "urgent", "wrong", None, *pair))) for pair in pairs]
+    labels = breakdown(cases, 1).by_field["urgent"].labels
+    yes, no = labels["true"], labels["false"]
+    assert (yes.expected, yes.given, yes.precision.value, yes.recall.value) == (5, 4, 0.75, 0.6)
+    assert (no.precision.value, no.recall.value) == (0.5, 1)
+    assert yes.f1.low < yes.f1.value == pytest.approx(2 * 0.75 * 0.6 / 1.35)
+
+
+def test_a_label_that_was_never_given_has_no_precision():
+    scores = breakdown([case(marked((None, "kind", "missing", None, "sale", None)))], 1).by_field["kind"]
+    assert (scores.labels["sale"].precision, scores.labels["sale"].f1.value) == (None, 0)
+
+
+def test_only_more_cases_narrow_the_quote_score():
+    trial = marked((None, "a", "right", True), (None, "b", "right", False), (None, "c", "right", None))
+    few, repeated, many = (
+        breakdown([case(*[trial] * trials)] * cases, trials) for cases, trials in ((5, 1), (5, 10), (50, 1))
+    )
+    assert (few.quotes.checked, few.quotes.found, few.by_field["b"].bad_quotes) == (10, 5, 5)
+    assert few.quotes.score == repeated.quotes.score
+    assert many.quotes.score.low > few.quotes.score.low
+
+
+def test_steps_keep_the_pipelines_order_and_one_without_calls_is_among_them():
+    early = TrialFacts("failed", failed_step="detect", steps={"detect": (False, 1), "check": (None, None)})
+    late = TrialFacts("failed", failed_step="check", steps={"detect": (True, 2), "check": (False, 0.5)})
+    sound = TrialFacts("passed", steps={"detect": (True, 3), "check": (True, 0.5)})
+    lost = TrialFacts("error", steps={"detect": (False, 99)})
+    steps = breakdown([case(early, late), case(sound, lost, steps=[step("agent"), step("detect")])], 2).steps
+    assert list(steps) == ["detect", "check", "agent"]
+    detect, check = steps["detect"], steps["check"]
+    assert (detect.ran, detect.accuracy.value, detect.first_wrong, detect.seconds.max) == (3, 0.75, 1, 3)
+    assert (check.model, check.calls, check.ran, check.skipped, check.accuracy.value) == (None, 0, 2, 1, 0.5)
+    assert steps["agent"].accuracy is None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from orchestrator.jobs.views import Plan, TrialCounts
-from orchestrator.reports.views import Estimate, Report, Spread, Summary
+from orchestrator.reports.views import Estimate, FieldCounts, FormFigures, Report, Share, Spread, Summary
 from trialyard.cli.terminal import counted, duration, heading, pairs, percent, say, shortened, table, usd
 
 _MAX_ROWS = 20
@@ -23,6 +23,18 @@ _MEANINGS = {
     "context_overflow": "outgrew the model's context window",
     "truncated": "was cut short at max_tokens",
     "invalid_output": "gave output that does not fit the schema",
+    "invented_value": "gave a value that the input does not support",
+    "guessed_value": "gave a value where the input leaves it open",
+    "wrong_value": "gave a value other than the expected one",
+    "missing_value": "left a field blank that the input fills",
+    "bad_quote": "quoted words that are not in the input",
+    "wrong_route": "ran a step that it should have skipped, or the reverse",
+    "crashed": "the pipeline's own code or template raised an error",
+    "rejected": "a grader or a check turned the output down",
+    "incomplete": "did only part of the task",
+    "missed_refusal": "answered what it should have declined",
+    "too_costly": "cost more than the case allows",
+    "too_slow": "took longer than the case allows",
 }
 
 
@@ -30,6 +42,8 @@ def print_report(report: Report) -> None:
     _print_head(report)
     _print_rates(report)
     _print_causes(report)
+    _print_steps(report)
+    _print_forms(report)
     _print_groups("Origin", report.origins, report.plan.trials)
     _print_groups("Tag", report.tags, report.plan.trials)
     _print_spending(report)
@@ -126,6 +140,73 @@ def _print_causes(report: Report) -> None:
         _print_rest(len(report.broken_cases))
 
 
+def _print_steps(report: Report) -> None:
+    steps = {name: step for name, step in report.steps.items() if step.ran or step.skipped}
+    if len(steps) < 2:
+        return
+    heading("Steps")
+    rows = [
+        (
+            name,
+            f"{step.ran:,}",
+            f"{step.skipped:,}",
+            _brief_rate(step.accuracy),
+            f"{step.first_wrong:,}",
+            duration(step.seconds.p50) if step.seconds else "-",
+            duration(step.seconds.p95) if step.seconds else "-",
+        )
+        for name, step in steps.items()
+    ]
+    table(("step", ">ran", ">skipped", ">right (95% interval)", ">first wrong", ">p50", ">p95"), rows)
+
+
+def _print_forms(report: Report) -> None:
+    _print_form("Fields", report)
+    for name, step in report.steps.items():
+        _print_form(f"Fields of step {name}", step)
+
+
+def _print_form(title: str, form: FormFigures) -> None:
+    if not form.by_field:
+        return
+    heading(f"{title}: {form.fields.invented:,} invented, {form.fields.guessed:,} guessed")
+    # The worst come first, so that cutting the table short hides no invention behind a sound field.
+    worst = sorted(
+        form.by_field.items(),
+        key=lambda item: (-item[1].invented, -item[1].guessed, -item[1].wrong - item[1].missing),
+    )
+    rows = [(name, *_verdict_cells(counts)) for name, counts in worst[:_MAX_ROWS]]
+    total = [("(all)", *_verdict_cells(form.fields))] if len(rows) > 1 else []
+    table(("field", *(f">{verdict}" for verdict in FieldCounts.model_fields)), rows + total)
+    _print_rest(len(worst))
+    _print_labels(form)
+    if quotes := form.quotes:
+        say()
+        say(f"  Quotes: {quotes.found:,} of {quotes.checked:,} are in the input, {_brief_rate(quotes.score)}")
+        say(f"  {quotes.caveat}", "dim")
+    if form.unasked:
+        say()
+        names = [f"{name} ({trials:,})" for name, trials in form.unasked.items()]
+        say(f"  Filled but not asked for: {', '.join(names[:_MAX_ROWS])}")
+        _print_rest(len(names))
+
+
+def _verdict_cells(counts: FieldCounts) -> list[str]:
+    return [f"{getattr(counts, verdict):,}" for verdict in FieldCounts.model_fields]
+
+
+def _print_labels(form: FormFigures) -> None:
+    rows = [
+        (f"{name} = {label}", *map(_brief_rate, (scores.precision, scores.recall, scores.f1)))
+        for name, figures in form.by_field.items()
+        for label, scores in figures.labels.items()
+    ]
+    if rows:
+        say()
+        table(("choice", ">precision", ">recall", ">F1"), rows[:_MAX_ROWS])
+        _print_rest(len(rows))
+
+
 def _print_groups(title: str, groups: Mapping[str, Summary], k: int) -> None:
     if not groups:
         return
@@ -145,7 +226,7 @@ def _print_groups(title: str, groups: Mapping[str, Summary], k: int) -> None:
     _print_rest(len(rows))
 
 
-def _brief_rate(estimate: Estimate | None) -> str:
+def _brief_rate(estimate: Estimate | Share | None) -> str:
     if estimate is None:
         return "-"
     return f"{percent(estimate.value)} ({estimate.low:.0%} to {estimate.high:.0%})"
@@ -161,7 +242,8 @@ def _print_spending(report: Report) -> None:
     if report.cost_usd and report.cost_per_passed_usd is not None:
         words += f", {usd(report.cost_per_passed_usd)} per passed trial"
     heading(words)
-    if not report.steps:
+    calling = {name: step for name, step in report.steps.items() if step.model}
+    if not calling:
         return
     rows = [
         (
@@ -174,7 +256,7 @@ def _print_spending(report: Report) -> None:
             duration(step.latency_ms.p50 / 1000) if step.latency_ms else "-",
             duration(step.latency_ms.p95 / 1000) if step.latency_ms else "-",
         )
-        for name, step in report.steps.items()
+        for name, step in calling.items()
     ]
     table(("step", ">calls", ">faults", ">tokens in", ">out", ">cost", ">p50", ">p95"), rows)
 

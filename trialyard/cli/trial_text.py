@@ -1,18 +1,21 @@
 """One trial, for a person to read: what differed, then what was said and done, then the calls."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from pydantic import JsonValue
 from rich.text import Text
 
-from orchestrator.grading.grade import Difference
-from orchestrator.trials.record import Speech, Turn
+from orchestrator.grading.fields.marks import FieldMark
+from orchestrator.grading.grade import Difference, Grade, GraderMark, StepMark
+from orchestrator.trials.record import Speech, StepRun, Turn
 from orchestrator.trials.views import Call, TrialDetail
 from trialyard.cli.terminal import counted, duration, heading, pairs, plain, say, shortened, table, usd
 
 STATUS_STYLES = {"passed": "green", "failed": "red", "error": "yellow"}
 
+_VERDICT_STYLES = {"right": "green", "guessed": "bold red", "invented": "bold red", None: "dim"}
+_MAX_CELL = 120
 _MAX_VALUE = 600
 _MAX_SPEECH = 4000
 
@@ -21,11 +24,13 @@ def print_trial(trial: TrialDetail) -> None:
     category = f" ({trial.category})" if trial.category else ""
     say(f"Trial {trial.id}: {trial.status}{category}", f"bold {STATUS_STYLES.get(trial.status, '')}")
     pairs(_facts(trial))
-    if trial.status == "failed" and trial.grades and (differences := trial.grades[-1].differences):
-        heading("Differences")
-        for difference in differences:
-            say(f"  {difference.path}", "cyan")
-            pairs(_sides(difference))
+    grade = trial.grades[-1] if trial.grades and trial.status in ("passed", "failed") else None
+    if grade:
+        _print_differences(grade)
+        _print_fields(grade.fields)
+        _print_graders(grade.graders)
+    if trial.record and len(trial.record.runs) > 1:
+        _print_steps(trial.record.runs, grade.steps if grade else {})
     heading("Conversation")
     pairs(_conversation(trial))
     if trial.calls:
@@ -35,12 +40,94 @@ def print_trial(trial: TrialDetail) -> None:
 def _facts(trial: TrialDetail) -> Iterator[tuple[str, str]]:
     if trial.cause:
         yield "Cause", trial.cause
+    if trial.failed_step:
+        yield "Failed step", trial.failed_step
     yield "Case", f"{trial.case_id}, trial index {trial.index}"
     yield "Job", trial.job_id
     took = "" if trial.seconds is None else f", {duration(trial.seconds)}"
     yield "Cost", f"{usd(trial.cost_usd)}{took}, {counted(trial.attempts, 'attempt')}"
     if len(trial.grades) > 1:
         yield "Grades", ", ".join(f"{grade.status} in revision {grade.revision}" for grade in trial.grades)
+
+
+def _print_differences(grade: Grade) -> None:
+    """Those of fields are left to the table of fields."""
+    in_table = {path for mark in grade.fields for path in (mark.field, f"{mark.field}.quote")}
+    differences = [difference for difference in grade.differences if difference.path not in in_table]
+    if differences:
+        heading("Differences")
+    for difference in differences:
+        say(f"  {_placed(difference.step, difference.path)}", "cyan")
+        pairs(_sides(difference))
+
+
+def _print_fields(marks: Sequence[FieldMark]) -> None:
+    if not marks:
+        return
+    heading("Fields")
+    rows = [
+        (
+            _placed(mark.step, mark.field),
+            plain(mark.verdict or "not asked", _VERDICT_STYLES.get(mark.verdict, "red")),
+            _cell(mark.expected) if mark.verdict else "",
+            _cell(mark.actual),
+            {True: "found", False: "not found", None: "unchecked"}[mark.quote_found] if mark.quote else "",
+        )
+        for mark in marks
+    ]
+    quote = "=quote" if any(mark.quote for mark in marks) else ""
+    table(("field", "=verdict", "expected", "actual", quote), rows)
+    for remark in dict.fromkeys(_remarks(marks)):
+        say(f"  {remark}", "yellow")
+
+
+def _remarks(marks: Sequence[FieldMark]) -> Iterator[str]:
+    for mark in marks:
+        if mark.note:
+            yield f"{_placed(mark.step, mark.field)}: {mark.note}"
+        if mark.quote_found is False:
+            yield f"{_placed(mark.step, mark.field)}: the input does not say {_json(mark.quote)}"
+
+
+def _cell(value: JsonValue) -> str:
+    return "(blank)" if value is None else shortened(json.dumps(value, ensure_ascii=False), _MAX_CELL)
+
+
+def _print_graders(marks: Sequence[GraderMark]) -> None:
+    if not marks:
+        return
+    heading("Graders")
+    rows = [
+        (
+            _placed(mark.step, mark.type),
+            _result(mark.passed),
+            "" if mark.score is None else f"{mark.score:.3g}",
+            mark.reason or "",
+        )
+        for mark in marks
+    ]
+    table(("", "=", ">", ""), rows, header=False)
+
+
+def _print_steps(runs: Sequence[StepRun], marks: Mapping[str, StepMark]) -> None:
+    heading("Steps")
+    rows = []
+    for run in runs:
+        result = _result(marks.get(run.name, StepMark()).passed)
+        ran = (duration(run.seconds), usd(run.cost_usd), _json(run.output))
+        rows.append((run.name, result, *(("-", "-", "(skipped)") if run.skipped else ran)))
+    table(("step", "=result", ">time", ">cost", "output"), rows)
+
+
+def _result(passed: bool | None) -> Text:
+    if passed is None:
+        return plain("not graded", "dim")
+    status = "passed" if passed else "failed"
+    return plain(status, STATUS_STYLES[status])
+
+
+def _placed(step: str | None, name: str) -> str:
+    return name if step is None else f"{step}: {name}"
 
 
 def _sides(difference: Difference) -> Iterator[tuple[str, Text]]:
