@@ -1,7 +1,13 @@
 """The scheduler's duties for metrics and the lifecycle of models."""
 
+from orchestrator.lifecycle.alerting import review_models
+from orchestrator.metrics import counting
 from workers.duties import Duty
 
 
 def duties() -> list[Duty]:
-    return []
+    return [
+        Duty("count calls", counting.count_all_calls, 2),
+        Duty("count jobs", counting.count_all_jobs),
+        Duty("review models", review_models, 5),
+    ]

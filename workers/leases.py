@@ -12,6 +12,7 @@ from orchestrator.work import processes, queue
 from orchestrator.work.lease import Lease
 from orchestrator.work.processes import Process
 from workers.interrupt import Interrupt
+from workers.start_times import StartTimes
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Leases:
         self.process = process
         self.seconds = seconds
         self.leaving = False
+        self.start_times = StartTimes()
         self._engine = engine
         self._held: dict[Lease, Hold] = {}
         self._lock = threading.Lock()
@@ -60,8 +62,9 @@ class Leases:
         with statement(self._engine) as db:
             processes.announce(db, self.process, 0 if self.leaving else self.seconds)
             ended = queue.renew(db, self.process.id, held, self.seconds) if held else {}
-        for lease, abort in ended.items():
-            held[lease].stop(abort=abort)
+            for lease, abort in ended.items():
+                held[lease].stop(abort=abort)
+            self.start_times.store(db, at_once=self.leaving)
 
     def leave(self, *, abort: bool) -> None:
         with self._lock:

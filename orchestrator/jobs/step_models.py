@@ -10,11 +10,13 @@ from orchestrator.access.caller import Caller
 from orchestrator.errors import BadInputError, Problem, choices
 from orchestrator.jobs.spec import REFERENCE_PATTERN, ModelSettings
 from orchestrator.jobs.views import StepModel
+from orchestrator.lifecycle.standing import standings
 from orchestrator.pipelines.steps import EMBEDDINGS, JUDGE, RESERVED_NAMES
 from orchestrator.providers.catalogue import REPLAY, Offer
 from orchestrator.providers.kinds import unsupported_settings
 from orchestrator.providers.price_list import find_price
 from orchestrator.providers.prices import Price, Rates
+from orchestrator.providers.queries import published
 from orchestrator.versions import store as versions
 
 _FREE = Price(rates=Rates(**dict.fromkeys(Rates.model_fields, Decimal(0))), source=REPLAY)
@@ -36,6 +38,9 @@ def resolve_model(
         key = _USUAL_KEYS.get(settings.provider)
         hint = f"set {key} where the workers run" if key else choices(settings.provider, [*offers, REPLAY])
         raise BadInputError.at(f"no worker has the provider {settings.provider!r}; {hint}", field=field)
+    standing = standings(db, [offer], settings.name).get(settings.model)
+    if standing and standing.state == "retired":
+        raise BadInputError.at(standing.describe(), field=field)
     if offer.models is not None and settings.name not in offer.models:
         message = f"{offer.name} has no model {settings.name!r}; {choices(settings.name, offer.models)}"
         raise BadInputError.at(message, field=field)
@@ -54,6 +59,12 @@ def resolve_model(
         embeds=step == EMBEDDINGS,
     )
     return StepModel(settings=settings, price=price)
+
+
+def retirement_notes(db: sa.Connection, models: Mapping[str, StepModel]) -> list[str]:
+    named = {model.settings.model for model in models.values()}
+    known = standings(db, published(db).values()).values()
+    return [f"The model {each.describe()}." for each in known if each.model in named and each.ending]
 
 
 def judge_notes(models: Mapping[str, StepModel]) -> list[str]:

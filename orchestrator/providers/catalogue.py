@@ -1,5 +1,6 @@
 """What a worker publishes about a provider: enough to validate and price a job, and never a URL or a key."""
 
+from orchestrator.lifecycle.views import Notice
 from orchestrator.providers.prices import PriceOverride
 from orchestrator.shapes import Value
 
@@ -12,3 +13,6 @@ class Offer(Value):
     list_provider: str | None = None
     prices: dict[str, PriceOverride] = {}
     models: list[str] | None = None
+    lifecycle: dict[str, Notice] = {}
+    """From the operator's settings, by model."""
+    sdk_notices: dict[str, Notice] = {}

@@ -11,12 +11,18 @@ from orchestrator.providers.catalogue import Offer
 from orchestrator.work import processes
 
 
-def offers(db: sa.Connection) -> dict[str, Offer]:
+def published(db: sa.Connection) -> dict[str, Offer]:
     """By name. Where workers disagree, the newest one's settings count."""
     by_worker, _ = processes.offers_by_worker(db)
-    if not by_worker:
+    return {offer.name: offer for worker in by_worker for offer in worker}
+
+
+def offers(db: sa.Connection) -> dict[str, Offer]:
+    """As `published`, for a caller who cannot go on before a worker has started."""
+    found = published(db)
+    if not found and not processes.offers_by_worker(db)[0]:
         raise UnavailableError("no worker has started yet, so no provider is known; run `trialyard worker`")
-    return {offer.name: offer for published in by_worker for offer in published}
+    return found
 
 
 def require_one_worker(db: sa.Connection, providers: Collection[str]) -> None:
@@ -30,14 +36,14 @@ def require_one_worker(db: sa.Connection, providers: Collection[str]) -> None:
 def list_providers(db: sa.Connection, caller: Caller) -> list[ProviderView]:
     caller.require("viewer")
     by_worker, alive = processes.offers_by_worker(db)
-    published = [offer for worker in by_worker for offer in worker]
+    every = [offer for worker in by_worker for offer in worker]
     return [
         ProviderView(
             name=name,
             kind=offer.kind,
             models=offer.models,
             priced_models=sorted(offer.prices),
-            workers=sum(other.name == name for other in published) if alive else 0,
+            workers=sum(other.name == name for other in every) if alive else 0,
         )
-        for name, offer in sorted({offer.name: offer for offer in published}.items())
+        for name, offer in sorted({offer.name: offer for offer in every}.items())
     ]

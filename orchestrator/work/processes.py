@@ -45,6 +45,10 @@ def count_alive(db: sa.Connection) -> dict[str, int]:
     return {"worker": 0, "scheduler": 0} | {row.role: row.n for row in db.execute(query)}
 
 
+def count_slots(db: sa.Connection) -> int:
+    return db.scalar(sa.select(sa.func.sum(processes.c.slots)).where(_ALIVE)) or 0
+
+
 def vacancies(db: sa.Connection) -> list[Vacancy]:
     busy = (
         sa.select(units.c.worker_id, sa.func.count().label("n"))

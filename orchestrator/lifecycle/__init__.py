@@ -1,0 +1,1 @@
+"""Which models are on their way out, and who still uses them."""

@@ -1,0 +1,1 @@
+"""What `/metrics` shows, kept in small tables so that a scrape reads no trial."""
