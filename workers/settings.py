@@ -12,6 +12,7 @@ import httpx2
 from pydantic import Field, StrictInt, ValidationError, field_validator
 
 from orchestrator.errors import BadInputError, choices, problems_of
+from orchestrator.lifecycle.views import Notice
 from orchestrator.providers.catalogue import REPLAY
 from orchestrator.providers.kinds import Kind
 from orchestrator.providers.price_list import list_provider_at, list_providers
@@ -35,6 +36,9 @@ class ProviderSettings(Input):
     """The only models that a job may name."""
     prices: dict[str, PriceOverride] = {}
     price_list: str | None = None
+    lifecycle: dict[str, Notice] = {}
+    list_models: bool | None = None
+    """Whether to ask it which models are retiring. Left out, only the vendors' own hosts are asked."""
     requests_per_minute: Allowance | None = None
     tokens_per_minute: Allowance | None = None
     max_concurrency: Allowance | None = None

@@ -26,6 +26,7 @@ from workers import wakeups
 from workers.gateway.limits import RateLimits
 from workers.gateway.sending import Endpoint
 from workers.leases import Leases
+from workers.model_lists import following_lists, sdk_notices
 from workers.providers.registry import open_provider
 from workers.sandbox.backend import Backend
 from workers.sandbox.containers import Containers, Owner
@@ -73,6 +74,7 @@ def run(
             for name, provider in settings.providers.items()
         }
         leases = Leases(heartbeat_engine, process, lease_seconds())
+        stack.enter_context(following_lists(engine, settings.providers))
         broker = stack.enter_context(closing(Wakeups(redis_url)))
         # Most objects here are the libraries' own, or a starting state. Collections need not walk them often.
         gc.freeze()
@@ -87,6 +89,8 @@ def _offer(name: str, provider: ProviderSettings) -> Offer:
         list_provider=provider.list_provider,
         prices=provider.prices,
         models=None if provider.models is None else list(provider.models),
+        lifecycle=provider.lifecycle,
+        sdk_notices=sdk_notices(provider),
     )
 
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from orchestrator.access.caller import Caller
 from orchestrator.errors import BadInputError, Problem, TooLargeError, choices
 from orchestrator.jobs.spec import DEFAULT_BUDGET_USD, DEFAULT_CAP_USD, MAX_TRIALS_PER_JOB, JobSpec
-from orchestrator.jobs.step_models import judge_notes, resolve_model
+from orchestrator.jobs.step_models import judge_notes, resolve_model, retirement_notes
 from orchestrator.jobs.views import Plan, StepModel, TrialCaps
 from orchestrator.pipelines.steps import CUSTOMER, DEFAULT, EMBEDDINGS, RESERVED_NAMES, Pipeline
 from orchestrator.pipelines.store import pipeline_for
@@ -77,6 +77,7 @@ def make_plan(db: sa.Connection, caller: Caller, spec: JobSpec) -> Planned:
         notes=replay_notes
         + _price_notes(spec, models)
         + _step_notes(pipeline, content)
+        + retirement_notes(db, models)
         + judge_notes(models),
     )
     require_one_worker(db, plan.providers)

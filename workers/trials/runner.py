@@ -91,7 +91,8 @@ class Runner:
 
     @contextmanager
     def _open(self, hold: Hold, bundle: Bundle | None) -> Iterator[Sandbox]:
-        with self._backend.open(bundle) as sandbox, hold.interrupt.waking(sandbox.kill):
+        opening = self._leases.start_times.timing(self._backend.open(bundle))
+        with opening as sandbox, hold.interrupt.waking(sandbox.kill):
             yield sandbox
 
     def _run_check(self, claim: CheckClaim, hold: Hold) -> None:
