@@ -9,7 +9,7 @@ from pydantic import JsonValue
 from orchestrator import json_schemas
 from orchestrator.errors import BadInputError, Problem, choices
 from orchestrator.grading.fields.form import Form, complaints, infer_form
-from orchestrator.grading.fields.verdicts import unsupported
+from orchestrator.grading.fields.verdicts import doubts
 from orchestrator.grading.source import source_of
 from orchestrator.pipelines.steps import EMBEDDINGS, JUDGE
 from orchestrator.python_files import require_function
@@ -128,11 +128,11 @@ class Examiner:
 
     def _unsupported(self, case: Case, attached: Attached, file: str, line: int | None) -> Iterator[Notice]:
         for step, fields in case.expected.forms():
-            for name, value in unsupported(fields, source_of(case, attached), self._form):
+            for name, value, reason in doubts(fields, source_of(case, attached), self._form):
                 message = (
                     f"the input does not support {dump_json(value)[:100]}, "
                     "so it counts as uncertain until it is marked as derived"
-                )
+                ) + (f" ({reason})" if reason else "")
                 field = f"{_place(step)}.fields.{name}"
                 yield Notice(
                     kind="unsupported", message=message, case_id=case.id, field=field, file=file, line=line
