@@ -61,6 +61,7 @@ _PERCENT = re.compile(r" ?(?:%|percent|per cent)")
 _WITH_CENTS = re.compile(r" (?:dollar|euro|pound)s? (?:and )?([0-9]{1,2})\b")
 _CENTS = re.compile(r" ?(?:cents?|pence|p)\b")
 _NAMED = re.compile(rf"(?<![a-z])(?:{_CURRENCY})(?![a-z])|[$€£¥]")
+_ENDS_NUMBER = re.compile(r"[.,;!?)]?(?: |\Z)")
 _MAX_DIGITS = 60
 
 
@@ -93,6 +94,22 @@ def numbers_in(text: str, mark: DecimalMark | None) -> set[Decimal]:
     text = _HYPHENATED.sub(" ", text)
     mentions = (found for pattern in (_MENTION, _SPACED) for found in pattern.finditer(text))
     return {number for found in mentions for number in _mentioned(found, mark)}
+
+
+def stands_alone(number: Decimal, text: str, mark: DecimalMark | None) -> bool:
+    """A quick way to the usual case of `numbers_in`: the number as most people write it, between spaces."""
+    if number < 0 or mark == "comma" or abs(number.adjusted()) > _MAX_DIGITS:
+        return False
+    plain = f"{number:f}"
+    cents = (f"{number:,.2f}", f"{number:.2f}") if len(plain.partition(".")[2]) <= 2 else ()
+    for spelling in (plain, f"{number:,f}", *cents):
+        start = text.find(spelling)
+        while start > 0:
+            starts = text[start - 1] in " $€£" and not text.endswith(("minus ", "negative "), 0, start)
+            if starts and _ENDS_NUMBER.match(text, start + len(spelling)):
+                return text[start - 2 : start - 1] != "-"
+            start = text.find(spelling, start + 1)
+    return False
 
 
 def currencies_in(text: str) -> set[str]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from orchestrator.grading.fields.languages import MONTHS
+from orchestrator.grading.fields.languages import ENGLISH_MONTHS, MONTHS
 
 DateOrder = Literal["day_first", "month_first"]
 
@@ -35,6 +35,7 @@ _NUMERIC = re.compile(
     r"(?:(?P=gap)(?:(?P<year>[12][0-9]{3})|(?P<short>[0-9]{2})))?(?![0-9]|[./][0-9])"
 )
 _LEAD = re.compile(r"\A(?:on )?(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?(?:the )?")
+_LETTERS = re.compile("[a-z]+")
 _LEAP_YEAR = 2000
 _FIRST_SHORT_YEAR = 1969
 """A year of two digits lies in the hundred years from this one, as in POSIX."""
@@ -51,6 +52,15 @@ class Day(NamedTuple):
         return (
             self.day is None or 1 <= self.day <= calendar.monthrange(self.year or _LEAP_YEAR, self.month)[1]
         )
+
+    def spellings(self) -> Iterator[str]:
+        """The commonest, folded. Looking for these is far quicker than reading every date in a text."""
+        if self.year and self.day:
+            name = ENGLISH_MONTHS[self.month - 1]
+            yield f"{self.year}-{self.month:02}-{self.day:02}"
+            for month in (name, name[:3]):
+                yield f"{self.day} {month} {self.year}"
+                yield f"{month} {self.day}, {self.year}"
 
     def is_given_by(self, mention: "Day") -> bool:
         """A mention without a year gives the day in any year."""
@@ -76,7 +86,8 @@ def read_date(text: str, order: DateOrder | None, *, sure: bool) -> list[Day] | 
 
 def dates_in(text: str, order: DateOrder | None) -> Iterator[tuple[str, list[Day]]]:
     """Each mention as it is written, with what it can mean."""
-    for pattern in _NAMED:
+    has_month = not MONTHS.keys().isdisjoint(_LETTERS.findall(text))
+    for pattern in _NAMED if has_month else (_YEAR_FIRST, _YEAR_MONTH, _HAN):
         start = 0
         while found := pattern.search(text, start):
             yield from ((found[0], [day]) for day in _named(found))

@@ -3,15 +3,16 @@
 import re
 from decimal import Decimal
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
-from orchestrator.grading.fields.amounts import Amount, DecimalMark, currencies_in, numbers_in
+from orchestrator.grading.fields.amounts import Amount, DecimalMark, currencies_in, numbers_in, stands_alone
 from orchestrator.grading.fields.dates import DateOrder, Day, dates_in
 from orchestrator.grading.fields.folding import bare, fold, occurs, occurs_regrouped, unaccented, words
 from orchestrator.grading.fields.languages import foreign_numbers, han_in_digits
 from orchestrator.grading.fields.number_words import in_digits
 from orchestrator.grading.fields.readings import Reading
-from orchestrator.grading.fields.times import times_in
+from orchestrator.grading.fields.times import Clock, times_in
 from orchestrator.grading.source import Source
 
 _SPOKEN_DIGITS = re.compile(r"(?<=\b[0-9]) (?=[0-9]\b)")
@@ -42,8 +43,8 @@ class Evidence:
     def support(self, value: Reading, mark: DecimalMark | None) -> Support:
         if value.amount:
             return Support(self._has_amount(value.amount, mark))
-        if value.clock and value.clock.possible().isdisjoint(self._times):
-            return Support(occurs(value.folded, self._text))
+        if value.clock and not self._has_time(value.folded, value.clock):
+            return Support(False)
         if value.days:
             return self._has_date(value, value.days)
         return Support(bool(value.clock) or self._has_text(value.folded))
@@ -59,11 +60,19 @@ class Evidence:
         spoken = _SPOKEN_DIGITS.sub("", self._digits)
         return occurs(folded, self._digits) or occurs(folded, spoken) or occurs_regrouped(folded, spoken)
 
+    def _has_time(self, folded: str, clock: Clock) -> bool:
+        if not folded.isdigit() and occurs(folded, self._text):
+            return True
+        return not clock.possible().isdisjoint(self._times)
+
     def _has_amount(self, amount: Amount, mark: DecimalMark | None) -> bool:
         if amount.currencies and self._currencies and amount.currencies.isdisjoint(self._currencies):
             return False
         ends = (amount.number,) if amount.upto is None else (amount.number, amount.upto)
-        return all(end in self._written(mark) or end in self._spoken(mark) for end in ends)
+        return all(
+            stands_alone(end, self._text, mark) or end in self._written(mark) or end in self._spoken(mark)
+            for end in ends
+        )
 
     def _written(self, mark: DecimalMark | None) -> set[Decimal]:
         if (mark, False) not in self._numbers:
@@ -79,7 +88,7 @@ class Evidence:
         return self._numbers[mark, True]
 
     def _has_date(self, value: Reading, days: tuple[Day, ...]) -> Support:
-        if occurs(value.folded, self._text):
+        if any(occurs(spelling, self._text) for spelling in chain([value.folded], days[0].spellings())):
             return Support(True)
         ambiguous = None
         for written, meanings in self._dates:

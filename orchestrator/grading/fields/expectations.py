@@ -62,6 +62,8 @@ class Expectations:
     def wanted(self, value: JsonValue, kind: FieldType, standing: str | None = None) -> Wanted:
         """`standing` is `uncertain` or `derived` for all that lies within such a marker."""
         standing = standing or ("derived" if kind.derived else None)
+        if kind.type != "list" and not isinstance(value, dict | list):
+            return self._one(value, kind, standing)
         marker, inner = marker_of(value)
         if kind.type != "list" and not any(isinstance(one, dict | list) and one for one in unmarked(value)):
             return self._one(value, kind, standing)

@@ -62,6 +62,8 @@ def _complaints(
     if value is None:
         return
     if not isinstance(value, dict | list):
+        if kind.type == "text":
+            return
         while kind.type == "list":
             kind = kind.item
         if misfit := _misfit(kind.read(value, order), kind, typed=isinstance(value, str)):
@@ -89,7 +91,7 @@ def _misshapen(
     if isinstance(value, list):
         if len(value) > MAX_ITEMS:
             return f"has more than {MAX_ITEMS:,} items"
-        if value and kind.type not in ("list", "any"):
+        if value and kind.type != "list":
             return f"is a list, but the field's type is {kind.type}; put accepted spellings in `any_of`"
     elif marker in ("uncertain", "any_of"):
         if not isinstance(value[marker], list):
@@ -99,7 +101,7 @@ def _misshapen(
     elif marker is None and value:
         if stray := [name for name in MARKERS if name in value]:
             return f'`{stray[0]}` must be the only key, as in {{"{stray[0]}": ...}}'
-        if kind.type not in ("object", "any"):
+        if kind.type != "object":
             return f"is an object, but the field's type is {kind.type}"
     return None
 

@@ -48,7 +48,7 @@ class Sightings:
 
     def complete(self, declared: FieldType) -> FieldType:
         """The declared type, with what it leaves out filled in."""
-        is_stated = "type" in declared.model_fields_set or declared.decimal
+        is_stated = declared.type != "any" or declared.decimal
         kind = declared.type if is_stated else self._kind()
         filled: dict[str, object] = {"type": kind}
         if kind == "list":

@@ -1,5 +1,7 @@
 """The type of a field, as `test-set.yaml` declares it."""
 
+from collections.abc import Hashable
+from functools import lru_cache
 from typing import Any, Self
 
 from pydantic import Field, StrictBool, model_validator
@@ -14,7 +16,7 @@ _IMPLIED_BY = {"choices": "choice", "items": "list", "fields": "object"}
 
 class FieldType(Input):
     type: TypeName = "any"
-    """`any` reads each value as what it looks like. Left out, the type is inferred."""
+    """`any` is inferred, and stays so only if the values are mixed. Each is then read as it looks."""
     derived: StrictBool = False
     """Its values are worked out from the input, so they need not occur in it."""
     choices: tuple[str, ...] = Field(default=(), max_length=1000)
@@ -60,7 +62,12 @@ class FieldType(Input):
 
     def choice(self, value: Reading) -> str | None:
         """The choice that this value is, as it was declared."""
-        return next((one for one in self.choices if read(one, "choice", None, None).key == value.key), None)
+        return _by_key(self.choices).get(value.key) if self.choices else None
+
+
+@lru_cache(maxsize=256)
+def _by_key(choices: tuple[str, ...]) -> dict[Hashable, str]:
+    return {read(choice, "choice", None, None).key: choice for choice in choices}
 
 
 ANY = FieldType()

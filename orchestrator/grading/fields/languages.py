@@ -77,6 +77,7 @@ MONTHS = {
     for names in (*(language.months for language in _LANGUAGES), _ENGLISH_MONTHS)
     for name, month in _numbered(names).items()
 }
+ENGLISH_MONTHS = [names.partition("/")[0] for names in _ENGLISH_MONTHS.split()]
 _NUMBERS = [
     (set(language.common.split()), _numbered(language.numbers) | _numbered(language.tens, 30, 10))
     for language in _LANGUAGES

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable
+from decimal import Decimal
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -30,6 +31,7 @@ _DATE_AND_TIME = re.compile(
     r"(.+?)(?:(?<=[0-9])t|,? at |,? )([0-9]{1,2}(?::[0-9]{2}){1,2}(?: ?[ap]m)?|[0-9]{1,2} ?[ap]m)"
     r"(?:\.[0-9]+)? ?(z|utc|[-+][0-9]{2}:?[0-9]{2})?"
 )
+_PLAIN_NUMBER = re.compile(r"(?:[1-9][0-9]{0,2}(?:,[0-9]{3})+|[1-9][0-9]*)(?:\.[0-9]+)?")
 _DIGIT = re.compile("[0-9]|noon|midday|midnight")
 _CHOICE_GAP = re.compile(r"(?<=\w)[_-](?=\w)")
 _LONGEST_TYPED = 100
@@ -75,6 +77,9 @@ def _read(text: str, kind: TypeName, mark: DecimalMark | None, order: DateOrder 
     truth = (_DECLARED_TRUTHS if kind == "boolean" else _TRUTHS).get(plain)
     if truth is not None:
         return Reading(folded, ("truth", truth), truth=truth)
+    if kind in ("number", "money", "any") and _PLAIN_NUMBER.fullmatch(plain) and mark != "comma":
+        number = Decimal(plain.replace(",", ""))
+        return Reading(folded, (number, None), amount=Amount(number))
     digits = in_digits(plain)
     if not _DIGIT.search(digits):
         return _as_text(folded)

@@ -54,8 +54,9 @@ def doubts(expected: Fields, source: Source, form: Form) -> Iterator[Doubt]:
     if source.complete:
         expectations = Expectations(Evidence(source, form.date_order), form.date_order)
         for name, value in expected.items():
-            if value is not None:
-                yield from doubts_in(expectations.wanted(value, form.type_of(name)), name)
+            kind = form.type_of(name)
+            if value is not None and kind.type not in ("boolean", "choice"):
+                yield from doubts_in(expectations.wanted(value, kind), name)
 
 
 def unsupported(expected: Fields, source: Source, form: Form) -> Iterator[tuple[str, JsonValue]]:
