@@ -1,6 +1,7 @@
 """Users' JSON, JSON Lines and YAML files, read strictly. Every error is a BadInputError that says where."""
 
 import codecs
+import io
 import math
 import re
 from collections.abc import Iterator
@@ -45,9 +46,14 @@ _PASTED_SPACE = re.compile(r"(?:^ *-?|:)\xa0", re.MULTILINE)
 _YAML_TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 
 
+def marked_encoding(raw: bytes) -> str | None:
+    """The encoding that a byte-order mark declares."""
+    return next((name for mark, name in _MARKS if raw.startswith(mark)), None)
+
+
 def decode(path: str, raw: bytes) -> str:
     """UTF-8, or UTF-16 or -32 with a byte-order mark. A guess at any other would change a case unseen."""
-    encoding = next((name for mark, name in _MARKS if raw.startswith(mark)), "utf-8")
+    encoding = marked_encoding(raw) or "utf-8"
     try:
         text = raw.decode(encoding)
     except UnicodeDecodeError as error:
@@ -74,10 +80,19 @@ def read_json_lines(path: str, raw: bytes) -> Iterator[tuple[int, JsonValue]]:
 
 def text_lines(path: str, raw: bytes) -> Iterator[tuple[int, str]]:
     """The lines that are not blank. Unlike `str.splitlines`, this does not split at U+2028."""
-    for number, line in enumerate(unix_line_ends(decode(path, raw)).split("\n"), start=1):
-        # Files joined with `cat` keep each one's byte-order mark.
-        if (line := line.removeprefix("\ufeff")).strip():
-            yield number, line
+    lines = io.TextIOWrapper(io.BytesIO(raw), marked_encoding(raw) or "utf-8")
+    try:
+        for number, line in enumerate(lines, start=1):
+            if "\0" in line:
+                break
+            # Files joined with `cat` keep each one's byte-order mark.
+            if (line := line.removeprefix("\ufeff").removesuffix("\n")).strip():
+                yield number, line
+        else:
+            return
+    except UnicodeDecodeError:
+        pass
+    decode(path, raw)  # Only the whole text tells where the fault is. This raises.
 
 
 def unix_line_ends(text: str) -> str:
@@ -112,16 +127,17 @@ class YamlFile:
     2024-05-15, and forgets the lines. Here only what JSON would write as a number becomes one.
     """
 
-    def __init__(self, path: str, raw: bytes) -> None:
+    def __init__(self, path: str, raw: bytes, *, limit: int = MAX_YAML_SIZE) -> None:
         self.path = path
+        self._limit = limit
         self.value: JsonValue = None
         self._lines: dict[str, int] = {"": 1}
         self._anchors: dict[str, tuple[JsonValue, int, int]] = {}
         """The value, size and depth of each anchor."""
         self._size = 0
         text = decode(path, raw)
-        if len(text) > MAX_YAML_SIZE:
-            raise TooLargeError.at(f"is longer than {MAX_YAML_SIZE:,} characters", file=path)
+        if len(text) > limit:
+            raise TooLargeError.at(f"is longer than {limit:,} characters", file=path)
         self._events: Iterator[events.Event] = YAML(typ="safe", pure=True).parse(text)
         try:
             self._read_document()
@@ -148,11 +164,14 @@ class YamlFile:
             raise BadInputError(*problems) from None
 
     def problem(self, message: str, field: str | None) -> Problem:
-        """A problem on the line of a dotted field, or of the nearest one around it that the file has."""
+        return Problem(message=message, field=field, file=self.path, line=self.line(field))
+
+    def line(self, field: str | None) -> int:
+        """The line of a dotted field, or of the nearest one around it that the file has."""
         written = (field or "")[:_LONGEST_FIELD]
         while written not in self._lines:
             written = written.rpartition(".")[0]
-        return Problem(message=message, field=field, file=self.path, line=self._lines[written])
+        return self._lines[written]
 
     def _read_document(self) -> None:
         starts = (event for event in self._events if isinstance(event, events.DocumentStartEvent))
@@ -224,8 +243,8 @@ class YamlFile:
             raise self._error(event, keys, message)
         value, size, depth = self._anchors[event.anchor]
         self._size += size
-        if self._size > MAX_YAML_SIZE:
-            raise self._error(event, keys, f"aliases expand to more than {MAX_YAML_SIZE:,} characters")
+        if self._size > self._limit:
+            raise self._error(event, keys, f"aliases expand to more than {self._limit:,} characters")
         if len(keys) + depth > MAX_DEPTH:
             raise self._error(event, keys[:1], _TOO_DEEP)
         return value, depth

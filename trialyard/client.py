@@ -16,6 +16,8 @@ from pydantic import BaseModel, ValidationError
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random_exponential
 
 from orchestrator.errors import Problem
+from orchestrator.exporting.formats import ExportFormat
+from orchestrator.importing.options import ImportOptions
 from orchestrator.jobs.spec import JobSpec, RegradeSpec, RetrySpec
 from orchestrator.jobs.views import DryRun, Job, JobStatus, ProviderView
 from orchestrator.reports.views import Report
@@ -96,11 +98,15 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def push(self, kind: Kind, name: str, files: Mapping[str, bytes]) -> Version:
+    def push(
+        self, kind: Kind, name: str, files: Mapping[str, bytes], options: ImportOptions | None = None
+    ) -> Version:
         """Store files, by relative path, as a version. The same content gives the same version."""
         parts = [("files", (path, content, "application/octet-stream")) for path, content in files.items()]
         path = _path(_COLLECTIONS[kind], name, "versions")
-        return self._fetch(Version, "POST", path, files=parts, timeout=_UPLOAD_TIMEOUT)
+        given = options.model_dump_json(exclude_defaults=True) if options else "{}"
+        data = None if given == "{}" else {"import": given}
+        return self._fetch(Version, "POST", path, files=parts, data=data, timeout=_UPLOAD_TIMEOUT)
 
     def versions(self, kind: Kind, name: str | None = None) -> Iterator[Version]:
         """Every version of a name or, without one, the latest version of each name."""
@@ -179,6 +185,27 @@ class Client:
         """The job's replies as JSON Lines, which the `replay` provider answers from once pushed."""
         return self._request("GET", _path("jobs", job_id, "recording")).content
 
+    def export_results(self, job_id: str, as_format: ExportFormat = "csv") -> Iterator[bytes]:
+        """A file with a row for each trial, piece by piece."""
+        return self._download(_path("jobs", job_id, "exports", "results"), as_format)
+
+    def export_cases(self, name: str, version: int, as_format: ExportFormat = "csv") -> Iterator[bytes]:
+        """A file that gives the same cases when it is pushed, piece by piece."""
+        return self._download(_path("test-sets", name, "versions", version, "exports", "cases"), as_format)
+
+    def export_notices(self, name: str, version: int, as_format: ExportFormat = "csv") -> Iterator[bytes]:
+        """Every notice of the version's latest push, of which `Version.notices` has the first."""
+        return self._download(_path("test-sets", name, "versions", version, "exports", "notices"), as_format)
+
+    def _download(self, path: str, as_format: ExportFormat) -> Iterator[bytes]:
+        response = self._request("GET", path, params={"format": as_format}, stream=True)
+        try:
+            yield from response.iter_bytes()
+        except httpx2.RequestError as error:
+            raise NoServiceError(f"{self.url} broke off {path}, so the file is incomplete") from error
+        finally:
+            response.close()
+
     def _items(self, page_model: type[Page[M]], path: str, **filters: str | None) -> Iterator[M]:
         cursor = None
         while True:
@@ -222,12 +249,14 @@ class Client:
             raise NoServiceError(f"no answer from {self.url}: {cause}") from error
 
     def _send(self, method: str, path: str, options: Mapping[str, Any]) -> httpx2.Response:
-        response = self._http.request(method, path, **options)
+        options = dict(options)
+        stream = options.pop("stream", False)
+        response = self._http.send(self._http.build_request(method, path, **options), stream=stream)
         if response.is_success:
             self._has_answered = True
             return response
         try:
-            problem = _ProblemDocument.model_validate_json(response.content)
+            problem = _ProblemDocument.model_validate_json(response.read())
         except ValidationError:
             return response.raise_for_status()
         self._has_answered = True

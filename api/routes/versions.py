@@ -1,16 +1,20 @@
 """Test sets, pipelines and recordings."""
 
 from collections.abc import Callable, Mapping
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 import anyio
 import sqlalchemy as sa
 from fastapi import APIRouter, Path, Request, Response
+from pydantic import ValidationError
 from starlette.datastructures import UploadFile
 
 from api.parameters import Asker, Database, Paging
 from orchestrator.access.caller import Caller
-from orchestrator.errors import BadInputError
+from orchestrator.documents import read_json
+from orchestrator.errors import BadInputError, problem_of
+from orchestrator.importing.options import ImportOptions
 from orchestrator.pipelines import store as pipelines
 from orchestrator.recordings import store as recordings
 from orchestrator.shapes import Name, Page
@@ -30,18 +34,25 @@ _FILES = {
     "type": "array",
     "items": {"type": "string", "format": "binary"},
 }
-_UPLOAD = {
-    "requestBody": {
-        "required": True,
-        "content": {"multipart/form-data": {"schema": {"type": "object", "properties": {"files": _FILES}}}},
-    }
+_OPTIONS_PART = "import"
+_OPTIONS = {
+    "description": "How to read the file of cases: what `import` takes in test-set.yaml, as JSON.",
+    "type": "string",
+    "contentMediaType": "application/json",
+    "contentSchema": ImportOptions.model_json_schema(),
 }
+
+
+def _upload(kind: Kind) -> dict[str, Any]:
+    parts = {"files": _FILES} | ({_OPTIONS_PART: _OPTIONS} if kind == "test_set" else {})
+    content = {"multipart/form-data": {"schema": {"type": "object", "properties": parts}}}
+    return {"requestBody": {"required": True, "content": content}}
 
 
 def _add_routes(path: str, kind: Kind, push: Push) -> None:
     routes = APIRouter(prefix=path, tags=[kind.replace("_", " ") + "s"])
 
-    @routes.post("/{name}/versions", status_code=201, name=f"push_{kind}", openapi_extra=_UPLOAD)
+    @routes.post("/{name}/versions", status_code=201, name=f"push_{kind}", openapi_extra=_upload(kind))
     async def add(
         name: Name, request: Request, response: Response, engine: Database, caller: Asker
     ) -> Version:
@@ -49,8 +60,9 @@ def _add_routes(path: str, kind: Kind, push: Push) -> None:
         caller.require("runner")
         # Uploads are large and wait on workers, so only a few may hold memory and a thread at once.
         async with request.app.state.upload_turns:
-            files = await _read_files(request)
-            pushed = await anyio.to_thread.run_sync(push, engine, caller, name, files)
+            files, options = await _read_upload(request, takes_options=kind == "test_set")
+            store_them = partial(testsets.push, options=options) if options else push
+            pushed = await anyio.to_thread.run_sync(store_them, engine, caller, name, files)
         response.status_code = 201 if pushed.created else 200
         return pushed.version
 
@@ -73,14 +85,28 @@ def _add_routes(path: str, kind: Kind, push: Push) -> None:
     router.include_router(routes)
 
 
-async def _read_files(request: Request) -> dict[str, bytes]:
-    parts = []
+async def _read_upload(
+    request: Request, *, takes_options: bool
+) -> tuple[dict[str, bytes], ImportOptions | None]:
+    parts, options = [], None
     async with request.form(max_files=uploads.MAX_FILES + 1) as form:
         for field, part in form.multi_items():
-            if not isinstance(part, UploadFile):
+            if field == _OPTIONS_PART and takes_options and options is None:
+                options = _options(await part.read() if isinstance(part, UploadFile) else part.encode())
+            elif isinstance(part, UploadFile):
+                parts.append((part.filename or "", await part.read()))
+            else:
                 raise BadInputError.at("must be a file, whose name is its relative path", field=field)
-            parts.append((part.filename or "", await part.read()))
-    return uploads.gather(parts)
+    return uploads.gather(parts), options
+
+
+def _options(raw: bytes) -> ImportOptions:
+    try:
+        return ImportOptions.model_validate(read_json(_OPTIONS_PART, raw))
+    except ValidationError as error:
+        raise BadInputError(
+            *(problem_of(item, (_OPTIONS_PART, *item["loc"])) for item in error.errors())
+        ) from None
 
 
 _add_routes("/test-sets", "test_set", testsets.push)

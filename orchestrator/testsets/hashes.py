@@ -27,9 +27,11 @@ def input_digest(case: Case) -> str:
     return digest(case.input, ordered=True)
 
 
-def version_hash(cases: Iterable[Case], files: Mapping[str, bytes]) -> str:
-    each: list[JsonValue] = [
-        digest([input_digest(case), case.model_dump(exclude={"input"}, exclude_defaults=True)])
-        for case in cases
-    ]
-    return scheme_hash({"cases": each, "files": files_digest(files)})
+def case_digest(written: dict[str, JsonValue]) -> str:
+    """Of a case as JSON, without its defaults."""
+    rest = {key: value for key, value in written.items() if key != "input"}
+    return digest([digest(written.get("input"), ordered=True), rest])
+
+
+def version_hash(case_digests: Iterable[str], files: Mapping[str, bytes]) -> str:
+    return scheme_hash({"cases": [*case_digests], "files": files_digest(files)})

@@ -1,27 +1,32 @@
 """From the files of a test set to its checked content, or to everything that is wrong with them."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from orchestrator.calls.messages import Tool
-from orchestrator.documents import YamlFile, decode, parse_json, read_json, text_lines
+from orchestrator.documents import YamlFile, decode, read_json
 from orchestrator.errors import MAX_PROBLEMS, BadInputError, Problem, TooLargeError, choices, problems_of
 from orchestrator.grading.states import State, UnappliableError, after, stated_changes
+from orchestrator.importing.drafts import Draft, Setting
+from orchestrator.importing.formats import read_drafts
+from orchestrator.importing.options import ImportOptions, find_cases_file
+from orchestrator.importing.records import MAX_CASE_BYTES
+from orchestrator.testsets.case_list import CaseList, Entry
 from orchestrator.testsets.cases import Case, Expected, Manifest, Rules
 from orchestrator.testsets.hashes import files_digest, scheme_hash, version_hash
 from orchestrator.testsets.pointers import find, keys_of
+from orchestrator.text import digest
+from orchestrator.versions.notices import NoticeLog
+from orchestrator.versions.views import Notice
 
-MAX_CASES = 100_000
-MAX_CASES_WITH_ENVIRONMENT = 10_000
-MAX_CASE_BYTES = 1_000_000
 MAX_TAGS = 500
 
-CASES = "cases.jsonl"
 MANIFEST = "test-set.yaml"
 ENVIRONMENT = "environment/"
 TOOLS = ENVIRONMENT + "tools.py"
@@ -42,41 +47,57 @@ _Complaint = tuple[str, str]
 """A message and its field."""
 
 
+class _ManifestFile(Manifest):
+    options: ImportOptions | None = Field(default=None, alias="import")
+
+
 @dataclass(frozen=True)
 class TestSetContent:
     manifest: Manifest
-    cases: list[Case]
+    cases: CaseList
     cases_file: str
-    lines: list[int]
-    """The line of each case."""
+    notices: NoticeLog
     files: dict[str, bytes]
-    """All but the cases file. The policy, the state and the schemas are in UTF-8 with no byte-order mark."""
+    """All but those that became cases. The policy, the state and the schemas are in plain UTF-8."""
     has_environment: bool
     environment_hash: str | None
     hash: str
     start: State = field(default_factory=dict, repr=False)
     """The parsed starting state."""
 
+    @property
+    def lines(self) -> list[int]:
+        """The line of each case."""
+        return [entry.line for entry in self.cases.entries]
 
-def read_test_set(files: Mapping[str, bytes]) -> TestSetContent:
+
+def read_test_set(files: Mapping[str, bytes], options: ImportOptions | None = None) -> TestSetContent:
     """Raises BadInputError with the first problems that it finds."""
-    cases_file = _find_cases_file(files)
-    others = {path: raw for path, raw in sorted(files.items()) if path != cases_file}
-    problems = list(_layout_problems(others))
-    has_environment = any(path.startswith(ENVIRONMENT) for path in others)
-
-    manifest = None
+    problems = list(_layout_problems(files))
+    has_environment = any(path.startswith(ENVIRONMENT) for path in files)
+    manifest, declared = None, ImportOptions()
     with _collecting(problems):
-        manifest = _read_manifest(others.get(MANIFEST, b""), has_environment=has_environment)
+        manifest, declared = _read_manifest(files.get(MANIFEST, b""), has_environment=has_environment)
     start: State = {}
     with _collecting(problems):
-        start = _read_environment(others)
-    reader = _CaseReader(cases_file, manifest, has_environment)
+        start = _read_environment(files)
+    options = options.over(declared) if options else declared
+    try:
+        cases_file = find_cases_file(files, options.file)
+    except BadInputError as error:
+        raise BadInputError(*problems, *error.problems) from None
+    shared = bool(manifest and manifest.grading.can_fail)
+    setting = Setting(
+        cases_file, files, options, has_environment, shared, manifest.fields if manifest else ()
+    )
+    reader = _CaseReader(setting, manifest)
     with _collecting(problems):
         problems.extend(islice(reader.read(files[cases_file]), MAX_PROBLEMS))
     if problems or manifest is None:
         raise BadInputError(*problems[:MAX_PROBLEMS])
 
+    consumed = {cases_file, *(path for path in setting.inlined if not path.startswith(ENVIRONMENT))}
+    others = {path: raw for path, raw in sorted(files.items()) if path not in consumed}
     others |= {
         path: decode(path, others[path]).encode() for path in (POLICY, STATE, SCHEMAS) if path in others
     }
@@ -85,11 +106,11 @@ def read_test_set(files: Mapping[str, bytes]) -> TestSetContent:
         manifest=manifest,
         cases=reader.cases,
         cases_file=cases_file,
-        lines=[reader.lines[case.id] for case in reader.cases],
+        notices=reader.notices,
         files=others,
         has_environment=has_environment,
         environment_hash=scheme_hash(files_digest(environment)) if has_environment else None,
-        hash=version_hash(reader.cases, others),
+        hash=version_hash((entry.digest for entry in reader.cases.entries), others),
         start=start,
     )
 
@@ -111,17 +132,6 @@ def _collecting(problems: list[Problem]) -> Iterator[None]:
         problems.extend(error.problems)
 
 
-def _find_cases_file(files: Mapping[str, bytes]) -> str:
-    if CASES in files:
-        return CASES
-    found = sorted(path for path in files if "/" not in path and path.lower().endswith(".jsonl"))
-    if len(found) > 1:
-        raise BadInputError.at(f"there are {len(found)} .jsonl files; name the one with the cases {CASES}")
-    if not found:
-        raise BadInputError.at(f"a test set is a .jsonl file of cases, or a folder with {CASES} at its top")
-    return found[0]
-
-
 def _layout_problems(files: Mapping[str, bytes]) -> Iterator[Problem]:
     for path in files:
         if (meant := _MISNAMED.get(path.lower())) and meant not in files:
@@ -130,14 +140,16 @@ def _layout_problems(files: Mapping[str, bytes]) -> Iterator[Problem]:
         yield Problem(message="is missing; an environment's tools are defined there", file=TOOLS)
 
 
-def _read_manifest(raw: bytes, *, has_environment: bool) -> Manifest:
+def _read_manifest(raw: bytes, *, has_environment: bool) -> tuple[Manifest, ImportOptions]:
     file = YamlFile(MANIFEST, raw)
-    manifest = file.validate(Manifest)
+    written = file.validate(_ManifestFile)
+    kept = {name: getattr(written, name) for name in written.model_fields_set - {"options"}}
+    manifest = Manifest.model_construct(**kept)
     rules = manifest.model_copy(update={"grading": manifest.grading.model_copy(update={"graders": ()})})
     given = rules.model_dump(include={"environment", "grading"}, exclude_defaults=True)
     if given and not has_environment:
         raise BadInputError(*(file.problem(_NEEDS_ENVIRONMENT, key) for key in given))
-    return manifest
+    return manifest, written.options or ImportOptions()
 
 
 def _read_environment(files: Mapping[str, bytes]) -> State:
@@ -151,52 +163,101 @@ def _read_environment(files: Mapping[str, bytes]) -> State:
 
 
 class _CaseReader:
-    def __init__(self, path: str, manifest: Manifest | None, has_environment: bool) -> None:
+    def __init__(self, setting: Setting, manifest: Manifest | None) -> None:
         """With no manifest, because it could not be read, the checks that depend on it are left out."""
-        self.cases: list[Case] = []
-        self.lines: dict[str, int] = {}
-        self._path = path
+        self.cases = CaseList()
+        self.notices = NoticeLog()
+        self._setting = setting
+        self._path = setting.path
         self._manifest = manifest
-        self._has_environment = has_environment
+        self._has_environment = setting.has_environment
+        self._lines: dict[str, int] = {}
+        self._twins: dict[str, list[int]] = {}
+        """The positions of the cases that have no id of their own, by the id that their input gives."""
         self._tags: set[str] = set()
 
     def read(self, raw: bytes) -> Iterator[Problem]:
-        limit = MAX_CASES_WITH_ENVIRONMENT if self._has_environment else MAX_CASES
-        lines = list(islice(text_lines(self._path, raw), limit + 1))
-        if not lines:
+        count = 0
+        for count, draft in enumerate(read_drafts(raw, self._setting), start=1):
+            if count > self._setting.most_cases:
+                raise self._setting.too_many(draft.line)
+            self._pass_on_notices()
+            yield from draft.problems or self._take(draft)
+        self._pass_on_notices()
+        self._tell_twins_apart()
+        if not count:
             yield Problem(message="has no cases", file=self._path)
-        elif (first := lines[0][1].strip()) == "{" or first.startswith("["):
-            message = "each case must be one JSON object on a line of its own, with no list around them"
-            yield Problem(message=message, file=self._path, line=lines[0][0])
-        elif len(lines) > limit:
-            kind = "a test set with an environment" if self._has_environment else "a test set"
-            raise TooLargeError.at(f"{kind} has at most {limit:,} cases", file=self._path, line=lines[-1][0])
-        else:
-            for line, text in lines:
-                yield from self._read_line(line, text)
+        elif not self.cases and (reasons := [one for one in self.notices.listed if one.kind == "dropped"]):
+            yield Problem(message="no row can become a case", file=self._path)
+            yield from (Problem(message=one.message, file=one.file, line=one.line) for one in reasons)
 
-    def _read_line(self, line: int, text: str) -> Iterator[Problem]:
-        if len(text.encode()) > MAX_CASE_BYTES:
-            yield Problem(message=f"a case has at most {MAX_CASE_BYTES:,} bytes", file=self._path, line=line)
+    def _pass_on_notices(self) -> None:
+        for notice in self._setting.notices:
+            self.notices.add(notice)
+        self._setting.notices.clear()
+
+    def _take(self, draft: Draft) -> Iterator[Problem]:
+        if draft.left_out is None and not (draft.native or self._expects_something(draft)):
+            draft.left_out = "it has nothing to grade"
+        if draft.left_out is not None:
+            self._note_dropped(draft, [*draft.dropped, f"the whole row: {draft.left_out}"], None)
             return
+        written = draft.case if draft.native else {"expected": {}} | draft.case
+        if unnamed := written.get("id") is None:
+            asked = [written.get(key) or None for key in ("input", "customer", "attachments")]
+            written["id"] = f"case-{digest(asked)[:12]}"
         try:
-            case = Case.model_validate(parse_json(self._path, text, first_line=line))
-        except BadInputError as error:
-            yield from error.problems
+            case = Case.model_validate(written)
         except ValidationError as error:
-            yield from problems_of(error, file=self._path, line=line)
-        else:
-            self.cases.append(case)
-            for message, name in (*self._add(case, line), *self._check_expected(case.expected)):
-                yield Problem(message=message, field=name, file=self._path, line=line)
+            yield from problems_of(error, file=self._path, line=draft.line)
+            return
+        self._note_dropped(draft, draft.dropped, case.id)
+        for message, name in (*self._add(case, draft.line, unnamed), *self._check_expected(case.expected)):
+            yield Problem(message=message, field=name or None, file=self._path, line=draft.line)
 
-    def _add(self, case: Case, line: int) -> Iterator[_Complaint]:
-        if (first := self.lines.setdefault(case.id, line)) != line:
-            yield f"{case.id!r} is already the id of the case on line {first}", "id"
+    def _expects_something(self, draft: Draft) -> bool:
+        expected = draft.case.get("expected", {})
+        if self._setting.has_shared_graders or not isinstance(expected, dict):
+            return True
+        return any(value != [] or key in ("actions", "removed") for key, value in expected.items())
+
+    def _note_dropped(self, draft: Draft, messages: list[str], case_id: str | None) -> None:
+        for message in dict.fromkeys(messages):
+            notice = Notice(
+                kind="dropped", message=message, case_id=case_id, file=self._path, line=draft.line
+            )
+            self.notices.add(notice, held_out=draft.case.get("holdout") is True)
+
+    def _add(self, case: Case, line: int, unnamed: bool) -> Iterator[_Complaint]:
+        entry = Entry.of(case, line)
+        if len(entry.body) > MAX_CASE_BYTES:
+            yield f"a case has at most {MAX_CASE_BYTES:,} bytes", ""
+            return
+        if case.id in self._lines and not (unnamed and case.id in self._twins):
+            yield f"{case.id!r} is already the id of the case on line {self._lines[case.id]}", "id"
+        self._lines.setdefault(case.id, line)
+        if unnamed:
+            self._twins.setdefault(case.id, []).append(len(self.cases))
+        self.cases.entries.append(entry)
         before = len(self._tags)
         self._tags.update(case.tags)
         if before <= MAX_TAGS < len(self._tags):
             yield f"a test set has at most {MAX_TAGS} different tags", "tags"
+
+    def _tell_twins_apart(self) -> None:
+        """Rows with the same input are named by their whole content, so that their order is no matter."""
+        for shared, positions in self._twins.items():
+            copies: Counter[str] = Counter()
+            for position in positions if len(positions) > 1 else ():
+                entry = self.cases.entries[position]
+                name = stem = f"{shared}-{entry.digest[:6]}"
+                while name in self._lines:
+                    copies[stem] += 1
+                    name = f"{stem}-{copies[stem] + 1}"
+                self._lines[name] = entry.line
+                self.cases.entries[position] = Entry.of(
+                    entry.case().model_copy(update={"id": name}), entry.line
+                )
 
     def _check_expected(self, expected: Expected) -> Iterator[_Complaint]:
         if not self._has_environment and not expected.model_fields_set <= _WITHOUT_ENVIRONMENT:

@@ -1,9 +1,7 @@
 """Pushing a test set, and reading its cases back."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
@@ -16,26 +14,26 @@ from orchestrator.database.pages import Window, read_page
 from orchestrator.documents import read_json
 from orchestrator.errors import MAX_PROBLEMS, BadInputError, Problem
 from orchestrator.grading import graders
+from orchestrator.importing.options import ImportOptions
 from orchestrator.shapes import Page, Value
 from orchestrator.testsets import checks
 from orchestrator.testsets.attachments import Attached
 from orchestrator.testsets.cases import Case, Manifest
 from orchestrator.testsets.environment import EndState
-from orchestrator.testsets.examination import Examined, Examiner, GradingNeeds
+from orchestrator.testsets.examination import Examiner, GradingNeeds
 from orchestrator.testsets.reading import (
     TestSetContent,
     check_against_environment,
     read_test_set,
 )
 from orchestrator.testsets.tables import cases
-from orchestrator.text import dump_json, storable
+from orchestrator.text import storable
 from orchestrator.versions import store as versions
 from orchestrator.versions.store import Draft, Pushed
 
 ENVIRONMENT_FOLDER = "environment/"
 _STATE_FILE = ENVIRONMENT_FOLDER + "state.json"
 _BROKEN_CASES_LISTED = 100
-_NOTICES_LISTED = 1000
 
 
 class StoredTestSet(Value):
@@ -63,14 +61,34 @@ class _Findings:
     passed_by_doing_nothing: bool | None = None
 
 
-def push(engine: sa.Engine, caller: Caller, name: str, files: Mapping[str, bytes]) -> Pushed:
+@dataclass(frozen=True, slots=True)
+class _Columns:
+    """What is stored beside a case's body."""
+
+    case_id: str
+    input_hash: str
+    grading_hash: str
+    tags: tuple[str, ...]
+    origin: str
+    holdout: bool
+    has_customer: bool
+    attached: str | None
+
+
+def push(
+    engine: sa.Engine,
+    caller: Caller,
+    name: str,
+    files: Mapping[str, bytes],
+    options: ImportOptions | None = None,
+) -> Pushed:
     caller.require("runner")
-    content = read_test_set(files)
-    with engine.connect() as db:
-        if known := versions.with_hash(db, caller, "test_set", name, content.hash):
-            return known
+    content = read_test_set(files, options)
     examiner = Examiner(content.manifest, content.files, content.environment_hash, content.cases)
     examined = _examine_cases(examiner, content)
+    with engine.begin() as db:
+        if known := versions.with_hash(db, caller, "test_set", name, content.hash):
+            return Pushed(versions.renew_notices(db, caller, known.version, content.notices), created=False)
     tools, findings = _examine(engine, content, examiner.needs())
     stored = StoredTestSet(
         manifest=content.manifest,
@@ -78,8 +96,8 @@ def push(engine: sa.Engine, caller: Caller, name: str, files: Mapping[str, bytes
         tools=tools,
         needs=examiner.needs(),
     )
-    summary = _summary(content, tools, findings) | _notices(content, examined)
-    draft = Draft("test_set", name, content.hash, stored, summary, content.files)
+    summary = _summary(content, examined, tools, findings)
+    draft = Draft("test_set", name, content.hash, stored, summary, content.files, content.notices)
     return versions.add(
         engine,
         caller,
@@ -113,28 +131,26 @@ def list_cases(db: sa.Connection, caller: Caller, reference: str, window: Window
     return read_page(db, query, cases.c.position, window, lambda row: Case.model_validate(row.body))
 
 
-def _examine_cases(examiner: Examiner, content: TestSetContent) -> list[Examined]:
-    examined: list[Examined] = []
+def _examine_cases(examiner: Examiner, content: TestSetContent) -> list[_Columns]:
+    """Adds what it finds to the content's notices."""
+    examined: list[_Columns] = []
     problems: list[Problem] = []
     for case, line in zip(content.cases, content.lines, strict=True):
         try:
-            examined.append(examiner.examine(case, content.cases_file, line))
+            seen = examiner.examine(case, content.cases_file, line)
         except BadInputError as error:
             problems += (problem for problem in error.problems if problem not in problems)
             if len(problems) >= MAX_PROBLEMS:
                 break
+            continue
+        for notice in seen.notices:
+            content.notices.add(notice, held_out=case.holdout)
+        attached = seen.attached.model_dump_json() if case.attachments else None
+        about = (case.tags, case.origin, case.holdout, case.customer is not None)
+        examined.append(_Columns(case.id, seen.input_hash, seen.grading_hash, *about, attached))
     if problems:
         raise BadInputError(*problems)
     return examined
-
-
-def _notices(content: TestSetContent, examined: list[Examined]) -> dict[str, Any]:
-    shown = (found for case, found in zip(content.cases, examined, strict=True) if not case.holdout)
-    notices = islice((notice for found in shown for notice in found.notices), _NOTICES_LISTED)
-    return {
-        "notices": [notice.model_dump(exclude_defaults=True) for notice in notices],
-        "notice_counts": Counter(notice.kind for found in examined for notice in found.notices),
-    }
 
 
 def _examine(
@@ -159,16 +175,18 @@ def _examine(
     return check.tools, findings
 
 
-def _summary(content: TestSetContent, tools: tuple[Tool, ...], findings: list[_Findings]) -> dict[str, Any]:
+def _summary(
+    content: TestSetContent, examined: list[_Columns], tools: tuple[Tool, ...], findings: list[_Findings]
+) -> dict[str, Any]:
     broken = [
-        {"case_id": case.id, "cause": found.broken}
-        for case, found in zip(content.cases, findings, strict=True)
+        {"case_id": case.case_id, "cause": found.broken}
+        for case, found in zip(examined, findings, strict=True)
         if found.broken and not case.holdout
     ]
     idle = sum(bool(found.passed_by_doing_nothing) for found in findings)
     return {
         "cases": len(content.cases),
-        "held_out": sum(case.holdout for case in content.cases),
+        "held_out": sum(case.holdout for case in examined),
         "passed_by_doing_nothing": idle if content.has_environment else None,
         "broken_cases": broken[:_BROKEN_CASES_LISTED],
         "tools": [tool.name for tool in tools],
@@ -176,22 +194,24 @@ def _summary(content: TestSetContent, tools: tuple[Tool, ...], findings: list[_F
 
 
 def _rows(
-    version_id: int, content: TestSetContent, examined: list[Examined], findings: list[_Findings]
+    version_id: int, content: TestSetContent, examined: list[_Columns], findings: list[_Findings]
 ) -> Iterator[tuple[object, ...]]:
-    for position, (case, seen, found) in enumerate(zip(content.cases, examined, findings, strict=True)):
+    for position, (entry, case, found) in enumerate(
+        zip(content.cases.entries, examined, findings, strict=True)
+    ):
         yield (
             version_id,
-            case.id,
+            case.case_id,
             position,
-            dump_json(case.model_dump(mode="json", exclude_defaults=True)),
-            seen.input_hash,
-            seen.grading_hash,
+            entry.body.decode(),
+            case.input_hash,
+            case.grading_hash,
             list(case.tags),
             case.origin,
             case.holdout,
-            case.customer is not None,
+            case.has_customer,
             found.end_state and found.end_state.model_dump_json(),
             found.broken,
             found.passed_by_doing_nothing,
-            seen.attached.model_dump_json() if case.attachments else None,
+            case.attached,
         )

@@ -1,7 +1,7 @@
 """Storing and finding versions of any kind."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +13,9 @@ from orchestrator.access.caller import Caller
 from orchestrator.database.pages import Window, read_page
 from orchestrator.errors import BadInputError, NotFoundError, choices
 from orchestrator.shapes import Page
+from orchestrator.versions.notices import NoticeLog, unpack
 from orchestrator.versions.tables import blobs, version_files, versions
-from orchestrator.versions.views import Kind, Version, VersionRef
+from orchestrator.versions.views import Kind, Notice, Version, VersionRef
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Draft:
     summary: Mapping[str, Any]
     """The fields of `Version` that belong to this kind."""
     files: Mapping[str, bytes]
+    notices: NoticeLog | None = None
 
 
 def add(
@@ -70,7 +72,7 @@ def add(
                 number=last + 1,
                 hash=draft.hash,
                 content=draft.content.model_dump(mode="json", exclude_defaults=True),
-                summary=dict(draft.summary),
+                summary={**draft.summary, **(_keep_notices(db, draft.notices) if draft.notices else {})},
             )
             .returning(versions)
         ).one()
@@ -78,6 +80,22 @@ def add(
         if write_rows:
             write_rows(db, row.id)
         return Pushed(_view(row), created=True)
+
+
+def renew_notices(db: sa.Connection, caller: Caller, version: Version, notices: NoticeLog) -> Version:
+    """Notices are about the latest push, whose rows and lines may differ for the same content."""
+    this = _named(caller, version.kind, version.name) & (versions.c.number == version.version)
+    summary = db.execute(sa.select(versions.c.summary).where(this)).scalar_one() | _keep_notices(db, notices)
+    return _view(db.execute(versions.update().where(this).values(summary=summary).returning(versions)).one())
+
+
+def all_notices(db: sa.Connection, caller: Caller, kind: Kind, reference: str) -> Iterator[Notice]:
+    """The connection is not needed once this has returned."""
+    version = find(db, caller, kind, reference)
+    summary = db.execute(sa.select(versions.c.summary).where(versions.c.id == version.id)).scalar_one()
+    if "notice_log" not in summary:
+        return iter(version.view.notices)
+    return unpack(load_blob(db, summary["notice_log"]), with_held_out=caller.sees_held_out)
 
 
 def with_hash(db: sa.Connection, caller: Caller, kind: Kind, name: str, content_hash: str) -> Pushed | None:
@@ -138,6 +156,13 @@ def list_versions(db: sa.Connection, caller: Caller, kind: Kind, name: str, wind
     find(db, caller, kind, name)
     query = sa.select(versions).where(_named(caller, kind, name))
     return read_page(db, query, versions.c.id, window, _view, newest_first=True)
+
+
+def _keep_notices(db: sa.Connection, notices: NoticeLog) -> dict[str, Any]:
+    packed = notices.pack()
+    blob_hash = hashlib.sha256(packed).hexdigest()
+    db.execute(insert(blobs).values(hash=blob_hash, content=packed).on_conflict_do_nothing())
+    return notices.summary() | {"notice_log": blob_hash}
 
 
 def _write_files(db: sa.Connection, version_id: int, files: Mapping[str, bytes]) -> None:

@@ -26,7 +26,8 @@ class Notice(Value):
     """Something in an accepted upload that its author should know."""
 
     kind: str
-    """`unsupported`: an expected value that the input does not support. `dropped`: not carried over."""
+    """`unsupported`: an expected value that the input does not support. `dropped`: not carried over.
+    `assumed`: how something that the file leaves open was understood."""
     message: str
     case_id: str | None = None
     field: str | None = None

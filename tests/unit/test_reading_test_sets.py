@@ -140,7 +140,9 @@ def test_a_bad_folder_is_refused_by_file(files, message):
     assert refusal(QUESTION, files=files).startswith(message)
 
 
-@pytest.mark.parametrize("paths", [["cases.csv"], ["a.jsonl", "b.jsonl"], ["data/cases.jsonl"]])
+@pytest.mark.parametrize(
+    "paths", [["cases.csv", "cases.jsonl"], ["a.jsonl", "b.jsonl"], ["data/cases.jsonl"]]
+)
 def test_the_cases_file_is_never_guessed(paths):
     with pytest.raises(BadInputError, match=r"cases\.jsonl"):
         read_test_set(dict.fromkeys(paths, lines(QUESTION)))

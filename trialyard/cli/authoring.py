@@ -4,13 +4,16 @@ import os
 import shlex
 import shutil
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
+from pydantic import ValidationError
 
-from orchestrator.errors import BadInputError, Problem
+from orchestrator.errors import BadInputError, Problem, problems_of
+from orchestrator.importing.options import DecimalMark, Format, ImportOptions, Match
 from orchestrator.versions.views import Kind, Version
 from trialyard import samples
+from trialyard.cli.notices import tell_notices
 from trialyard.cli.reading import AsJson
 from trialyard.cli.target import Config, DataDir, Target
 from trialyard.cli.terminal import pairs, print_json, say, suggest
@@ -18,6 +21,11 @@ from trialyard.cli.uploads import prepare
 
 KindOption = Literal["test-set", "pipeline", "recording"]
 _KINDS: dict[KindOption, Kind] = {"test-set": "test_set", "pipeline": "pipeline", "recording": "recording"}
+_READING = "Reading a file of cases"
+
+
+def _reading(meaning: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=meaning, metavar=metavar, rich_help_panel=_READING)
 
 
 def init(
@@ -46,18 +54,58 @@ def push(
     path: Annotated[Path, typer.Argument(help="A test set, pipeline or recording.")],
     name: Annotated[str | None, typer.Option(help="Default: the name it declares, or its path's.")] = None,
     kind: Annotated[KindOption | None, typer.Option(help="Default: told from its content.")] = None,
+    column: Annotated[
+        list[str] | None,
+        _reading("What a column is, such as Mail=input. Repeat it.", metavar="HEADER=TARGET"),
+    ] = None,
+    as_format: Annotated[
+        Format | None, _reading("Whose format it is, such as promptfoo.", "--format", metavar="FORMAT")
+    ] = None,
+    match: Annotated[Match | None, _reading("How an output is held against a reference answer.")] = None,
+    sheet: Annotated[str | None, _reading("The sheet of a workbook.")] = None,
+    header_row: Annotated[int | None, _reading("The number of the row with the headers.")] = None,
+    delimiter: Annotated[str | None, _reading("One of , ; | and tab.")] = None,
+    decimal: Annotated[DecimalMark | None, _reading("The decimal mark of the numbers.")] = None,
+    encoding: Annotated[str | None, _reading("Such as windows-1250.")] = None,
     as_json: AsJson = False,
     data_dir: DataDir = None,
     config: Config = None,
 ) -> None:
     """Check and store a test set, pipeline or recording as a version."""
-    upload = prepare(path, _KINDS[kind] if kind else None, name)
+    options = _import_options(
+        columns=dict(map(_header_and_target, column or ())),
+        format=as_format,
+        match=match,
+        sheet=sheet,
+        header_row=header_row,
+        delimiter="\t" if delimiter in ("tab", "\\t") else delimiter,
+        decimal=decimal,
+        encoding=encoding,
+    )
+    upload = prepare(path, _KINDS[kind] if kind else None, name, options)
     with Target(data_dir, config).connect() as client:
         version = upload.push(client)
     if as_json:
         print_json(version)
     else:
         _print_version(version)
+        tell_notices(version, upload, say)
+
+
+def _header_and_target(written: str) -> tuple[str, str]:
+    header, _, target = written.rpartition("=")
+    if not header:
+        raise BadInputError.at(f"{written!r} must be HEADER=TARGET, such as Mail=input", field="--column")
+    return header, target.strip()
+
+
+def _import_options(**given: object) -> ImportOptions | None:
+    try:
+        options = ImportOptions.model_validate(given)
+    except ValidationError as error:
+        problem = problems_of(error)[0]
+        raise BadInputError.at(problem.message, field=f"--{problem.field}".replace("_", "-")) from None
+    return None if options == ImportOptions() else options
 
 
 def _print_version(version: Version) -> None:

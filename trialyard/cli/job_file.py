@@ -10,9 +10,11 @@ from typing import Any
 
 from orchestrator.documents import YamlFile
 from orchestrator.errors import BadInputError
+from orchestrator.importing.options import SUFFIXES
 from orchestrator.jobs.spec import JobSpec
 from orchestrator.shapes import NAME_PATTERN
 from orchestrator.versions.views import Kind
+from trialyard.cli.notices import tell_notices
 from trialyard.cli.terminal import tell
 from trialyard.cli.uploads import Upload, prepare
 from trialyard.client import Client, ServiceError
@@ -20,7 +22,6 @@ from trialyard.client import Client, ServiceError
 REPLAY = "replay/"
 
 _REFERENCE = re.compile(rf"{NAME_PATTERN}(@[0-9]+)?")
-_FILE_SUFFIXES = (".jsonl", ".json", ".yaml", ".yml", ".csv")
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,10 @@ class JobFile:
         references: dict[tuple[Kind, Path], str] = {}
         for mention, upload in self._paths:
             if (key := (upload.kind, upload.path)) not in references:
-                references[key] = str(upload.push(client))
+                version = self._apart_from_cases(upload).push(client)
+                references[key] = str(version)
                 tell(f"Pushed {upload.kind.replace('_', ' ')} {references[key]}", "dim")
+                tell_notices(version, upload, tell)
             mention.write(references[key])
         return self._document.validate(JobSpec)
 
@@ -81,12 +84,19 @@ class JobFile:
             located = (self._document.problem(problem.message, problem.field) for problem in error.problems)
             raise BadInputError(*located) from None
 
+    def _apart_from_cases(self, upload: Upload) -> Upload:
+        """The files beside a pipeline enter its sandbox, and a table of cases may look like any other."""
+        for _, cases in self._paths:
+            if upload.kind == "pipeline" and cases.kind == "test_set" and cases.path.is_file():
+                return upload.without(cases)
+        return upload
+
     def _upload(self, mention: _Mention, folder: Path) -> Upload | None:
         written = mention.read()
         path = folder / written
         if written and os.path.lexists(path):
             return prepare(path, mention.kind)
-        if not written or (_REFERENCE.fullmatch(written) and not written.endswith(_FILE_SUFFIXES)):
+        if not written or (_REFERENCE.fullmatch(written) and not written.endswith(SUFFIXES)):
             return None
         message = f"there is no file or folder {path} (a stored version is written name or name@3)"
         raise BadInputError(self._document.problem(message, mention.field))

@@ -1,5 +1,7 @@
 """The commands that only read: jobs, report, trials, show and export."""
 
+import re
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -7,9 +9,11 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from orchestrator.errors import NotFoundError
+from orchestrator.errors import BadInputError, NotFoundError
+from orchestrator.exporting.formats import ExportFormat
 from orchestrator.jobs.views import Job, JobStatus
 from orchestrator.reports.views import Report
+from orchestrator.shapes import NAME_PATTERN
 from orchestrator.trials.views import Trial, TrialStatus
 from trialyard.cli.exits import Exit
 from trialyard.cli.report_text import print_report
@@ -98,21 +102,58 @@ def show(
 
 def export(
     job_id: JobOrNewest = None,
+    results: Annotated[bool, typer.Option("--results", help="A row for each of the job's trials.")] = False,
+    cases: Annotated[str | None, typer.Option(metavar="NAME[@V]", help="The cases of a test set.")] = None,
+    notices: Annotated[
+        str | None, typer.Option(metavar="NAME[@V]", help="All that the push of a test set noted.")
+    ] = None,
+    as_format: Annotated[
+        ExportFormat | None, typer.Option("--format", help="Default: by the name of the output, or csv.")
+    ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A new file. Default: stdout.")
     ] = None,
     data_dir: DataDir = None,
     config: Config = None,
 ) -> None:
-    """Write a job's replies as a recording, to replay at no cost."""
+    """Write a job's replies as a recording, to replay at no cost; or results or cases as a table."""
+    if sum((job_id is not None or results, cases is not None, notices is not None)) > 1:
+        raise BadInputError.at("export one thing at a time: a job, --cases or --notices")
+    suffix = output.suffix.lower() if output else ""
+    chosen = as_format or ("jsonl" if suffix in (".jsonl", ".ndjson") else "csv")
+    advice = ""
     with Target(data_dir, config).connect() as client:
-        recording = client.recording(_or_newest(client, job_id))
+        if cases is not None:
+            pieces = client.export_cases(*_version_of(client, cases), chosen)
+        elif notices is not None:
+            pieces = client.export_notices(*_version_of(client, notices), chosen)
+        elif results or as_format or suffix == ".csv":
+            pieces = client.export_results(_or_newest(client, job_id), chosen)
+        else:
+            pieces = iter([client.recording(_or_newest(client, job_id))])
+            advice = f". A job file replays it with the model replay/{output}"
+        _write(pieces, output)
+    if output:
+        tell(f"Wrote {output}{advice}")
+
+
+def _version_of(client: Client, reference: str) -> tuple[str, int]:
+    if not (parts := re.fullmatch(rf"({NAME_PATTERN})(?:@([0-9]{{1,9}}))?", reference)):
+        raise BadInputError.at(f"a test set is written name or name@3, not {reference!r}")
+    return parts[1], int(parts[2]) if parts[2] else next(client.versions("test_set", parts[1])).version
+
+
+def _write(pieces: Iterator[bytes], output: Path | None) -> None:
     if output is None:
-        print_bytes(recording)
+        for piece in pieces:
+            print_bytes(piece)
         return
     with output.open("xb") as file:
-        file.write(recording)
-    tell(f"Wrote {output}. A job file replays it with the model replay/{output}")
+        try:
+            file.writelines(pieces)
+        except BaseException:
+            output.unlink()  # Half of a table would pass for all of it.
+            raise
 
 
 def present(client: Client, target: Target, job_report: Report, as_json: bool) -> None:

@@ -3,20 +3,22 @@
 import os
 import re
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from orchestrator.documents import load_yaml
+from orchestrator.documents import MAX_YAML_SIZE, load_yaml
 from orchestrator.errors import BadInputError, Problem, TooLargeError
+from orchestrator.importing.options import SUFFIXES, TABLES, ImportOptions, suffix_of
 from orchestrator.shapes import NAME_PATTERN
 from orchestrator.text import load_json
 from orchestrator.versions.uploads import MAX_FILES, MAX_UPLOAD_BYTES
 from orchestrator.versions.views import Kind, Version
+from trialyard.cli.case_files import holds_cases, named_files
 from trialyard.client import Client, ServiceError
 
 _MANIFEST = "test-set.yaml"
-_CASES = "cases.jsonl"
+_CASES = tuple(f"cases{suffix}" for suffix in SUFFIXES)
 _PIPELINE = "pipeline.yaml"
 _YAML = (".yaml", ".yml")
 _NOT_SOURCE = ("__pycache__", "node_modules", "trialyard.toml")
@@ -29,52 +31,77 @@ class Upload:
     path: Path
     sources: dict[str, Path]
     """The user's own path for each file, by the name it is sent under."""
+    options: ImportOptions | None = None
 
     def push(self, client: Client) -> Version:
         files = {name: source.read_bytes() for name, source in self.sources.items()}
         try:
-            return client.push(self.kind, self.name, files)
+            return client.push(self.kind, self.name, files, self.options)
         except ServiceError as error:
             if error.status >= 500 or not error.problems:
                 raise
             raise BadInputError(*map(self._on_disk, error.problems)) from None
 
-    def _on_disk(self, problem: Problem) -> Problem:
+    def on_disk(self, name: str | None) -> str:
+        """The user's own path for a file of the upload."""
         folder = self.path if self.path.is_dir() else self.path.parent
-        file = self.sources.get(problem.file, folder / problem.file) if problem.file else self.path
-        return problem.model_copy(update={"file": str(file)})
+        return str(self.sources.get(name, folder / name) if name else self.path)
+
+    def without(self, other: "Upload") -> "Upload":
+        theirs = {source.resolve() for source in other.sources.values()}
+        kept = {name: one for name, one in self.sources.items() if one.resolve() not in theirs}
+        return replace(self, sources=kept)
+
+    def _on_disk(self, problem: Problem) -> Problem:
+        return problem.model_copy(update={"file": self.on_disk(problem.file)})
 
 
-def prepare(path: Path, kind: Kind | None = None, name: str | None = None) -> Upload:
+def prepare(
+    path: Path, kind: Kind | None = None, name: str | None = None, options: ImportOptions | None = None
+) -> Upload:
     """List what is to be sent, and check its size, without reading it all."""
     if not (path.is_file() or path.is_dir()):
         raise BadInputError.at("no such file or folder", file=str(path))
-    if (kind := kind or kind_of(path)) is None:
+    if (kind := kind or kind_of(path) or _likely_kind(path, options)) is None:
         message = "cannot tell whether this is a test set, a pipeline or a recording; say which with --kind"
         raise BadInputError.at(message, file=str(path))
     if name is not None and not re.fullmatch(NAME_PATTERN, name):
         message = "a name has up to 100 letters, digits, dots, dashes and underscores"
         raise BadInputError.at(f"{message}, and starts with a letter or digit", field="--name")
+    if options and kind != "test_set":
+        raise BadInputError.at("the options for reading cases are only for a test set", file=str(path))
     if kind == "test_set" and path.name == _MANIFEST:
         path = path.parent
     sources = _within_limits(path, _sources(path, kind))
+    if kind == "test_set" and path.is_file() and (named := named_files(path, options or ImportOptions())):
+        sources = _within_limits(path, iter((sources | named).items()))
+        options = (options or ImportOptions()).model_copy(update={"file": path.name})
     declaring = sources.get(_PIPELINE if kind == "pipeline" else _MANIFEST)
-    return Upload(kind, name or _declared_name(declaring) or _name_from(path), path, sources)
+    return Upload(kind, name or _declared_name(declaring) or _name_from(path), path, sources, options)
 
 
 def kind_of(path: Path) -> Kind | None:
     if path.is_dir():
-        if (path / _CASES).exists() or (path / _MANIFEST).exists():
+        if any((path / name).exists() for name in (_MANIFEST, *_CASES)):
             return "test_set"
         return "pipeline" if (path / _PIPELINE).exists() else None
-    if path.name in (_MANIFEST, _CASES):
+    if path.name in (_MANIFEST, *_CASES):
         return "test_set"
-    if path.suffix in _YAML:
-        return "pipeline" if "steps" in _mapping(path) else None
+    if path.suffix in _YAML and path.stat().st_size <= MAX_YAML_SIZE and "steps" in _mapping(path):
+        return "pipeline"
     first = _first_line_keys(path)
     if "recording" in first or "calls" in first:
         return "recording"
-    return "test_set" if "expected" in first else None
+    return "test_set" if "expected" in first or holds_cases(path) else None
+
+
+def _likely_kind(path: Path, options: ImportOptions | None) -> Kind | None:
+    """What else could it be? As a test set, it at least gets a message that says what it lacks."""
+    if path.is_dir():
+        is_data = any(suffix_of(entry.name) in TABLES or holds_cases(entry) for entry in path.iterdir())
+    else:
+        is_data = suffix_of(path.name) in (*TABLES, ".xls", ".json") or bool(_first_line_keys(path))
+    return "test_set" if is_data or options else None
 
 
 def _sources(path: Path, kind: Kind) -> Iterator[tuple[str, Path]]:
@@ -104,7 +131,11 @@ def _walk(folder: Path, unwanted: Callable[[Path], bool], above: tuple[Path, ...
     """The files under a folder, but for hidden ones, caches and installed packages."""
     trail = (*above, folder.resolve())
     for entry in sorted(folder.iterdir()):
-        if entry.name.startswith(".") or entry.name in _NOT_SOURCE or os.path.lexists(entry / "pyvenv.cfg"):
+        if (
+            entry.name.startswith((".", "~$"))
+            or entry.name in _NOT_SOURCE
+            or os.path.lexists(entry / "pyvenv.cfg")
+        ):
             continue
         if entry.is_symlink():
             _check_link(entry, trail)
@@ -176,7 +207,7 @@ def _declared_name(path: Path | None) -> str | None:
 
 def _name_from(path: Path) -> str:
     path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
-    if path.name in (_CASES, _PIPELINE):
+    if path.name in (*_CASES, _PIPELINE):
         path = path.parent
     words = path.name if path.is_dir() else path.stem
     return re.sub(r"[^A-Za-z0-9._-]+", "-", words).strip("._-")[:100] or "unnamed"

@@ -1,0 +1,1 @@
+"""Cases, results and notices as CSV and JSON Lines, written as they are read."""
