@@ -119,6 +119,6 @@ def _comma_columns(table: Table, headers: list[str], setting: Setting) -> list[s
             message = f"in {cell!r} the decimal mark could be the point or the comma"
             raise setting.error(f"{message}; set the option `decimal` to `point` or `comma`", line, header)
         columns.append(header)
-        message = f"{header!r} has decimal commas, so {cell} is read as {_with_point(cell)}"
+        message = f"{header!r} has decimal commas, which are read as points"
         setting.assume(f"{message}; `decimal: point` keeps such cells as they are", line)
     return columns

@@ -113,7 +113,7 @@ def _from_records(records: Records, setting: Setting) -> Iterator[Draft]:
             setting.drop(f"`{key}`: only `{records.key}` is read")
     if kind == "tau-bench":
         items = _tasks_of_runs(items, setting)
-    read = _record_reader(kind, records.around, setting)
+    read = _record_reader(kind, samples, records.around, setting)
     return (_drafted(line, record, read, setting) for line, record in items)
 
 
@@ -135,13 +135,16 @@ def _record_format(samples: list[Record], records: Records, setting: Setting) ->
     return next((kind for kind, signs in _SIGNS if signs <= keys), usual)
 
 
-def _record_reader(kind: Format, around: Record, setting: Setting) -> Reader:
+def _record_reader(kind: Format, samples: list[Record], around: Record, setting: Setting) -> Reader:
     known: dict[tuple[str, ...], dict[str, Target]] = {}
+    # Read by its own keys alone, a record with no answer would have its other keys taken for fields.
+    usual = dict.fromkeys(key for sample in samples for key in _flattened(sample, setting))
 
     def flat(draft: Draft, record: Record, _: Setting) -> None:
         record = _flattened(record, setting)
         if (keys := tuple(record)) not in known:
-            known[keys] = targets_of(keys, setting, draft.line, typed=False)
+            targets = targets_of([*(usual | record)], setting, draft.line, typed=False)
+            known[keys] = {key: targets[key] for key in keys}
         columns.fill(draft, record, setting, targets=known[keys], typed=False)
 
     def native(draft: Draft, record: Record, _: Setting) -> None:

@@ -96,7 +96,7 @@ def targets_of(headers: Sequence[str], setting: Setting, line: int, *, typed: bo
     for header, name in names.items():
         if header in found:
             continue
-        if key_of(name) in declared and key_of(name) not in ("id", "input"):
+        if key_of(name) in declared and key_of(name) not in ("id", "input") and REST not in headers:
             found[header] = f"fields.{declared[key_of(name)]}"
         elif (
             target := _usual(name, header if typed else name, declared, paired=paired)

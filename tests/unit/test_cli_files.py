@@ -123,3 +123,8 @@ def test_a_mistake_in_a_job_file_is_named_with_its_line(job, complaint):
     with pytest.raises(BadInputError) as caught:
         JobFile(Path("evals/job.yaml"))
     assert str(caught.value).startswith(complaint)
+
+
+def test_a_pipeline_takes_a_table_to_look_things_up_in_but_no_table_of_answers():
+    write({"terse.yaml": PIPELINE, "people.csv": "email,name\na,b", "quiz.csv": "question,answer\na,b"})
+    assert set(prepare(Path("terse.yaml")).sources) == {"pipeline.yaml", "people.csv"}

@@ -161,3 +161,11 @@ def test_tau2_follows_the_reward_basis_and_leaves_out_a_task_with_its_own_start(
         "nl_assertions",
         "initial_state.message_history",
     ]
+
+
+def test_a_record_with_no_answer_is_named_and_its_other_keys_are_not_graded():
+    content = read('{"question": "a", "answer": "b"}\n{"question": "c", "topic": "d"}', "a.jsonl")
+    assert (len(content.cases), told(content, "dropped")) == (
+        1,
+        [(2, "the whole row: it has nothing to grade")],
+    )

@@ -59,7 +59,7 @@ def named_files(path: Path, options: ImportOptions) -> dict[str, Path]:
     beside = _Beside(path.parent)
     with suppress(BadInputError):
         for draft in read_drafts(path.read_bytes(), Setting(path.name, beside, options)):
-            attachments = draft.case.get("attachments") if draft.native else None
+            attachments = draft.case.get("attachments")
             for name in attachments if isinstance(attachments, list) else ():
                 beside.get(str(name))
     return beside.asked

@@ -87,7 +87,7 @@ def kind_of(path: Path) -> Kind | None:
         return "pipeline" if (path / _PIPELINE).exists() else None
     if path.name in (_MANIFEST, *_CASES):
         return "test_set"
-    if path.suffix in _YAML and path.stat().st_size <= MAX_YAML_SIZE and "steps" in _mapping(path):
+    if _is_short_yaml(path) and "steps" in _mapping(path):
         return "pipeline"
     first = _first_line_keys(path)
     if "recording" in first or "calls" in first:
@@ -172,11 +172,16 @@ def _within_limits(path: Path, found: Iterator[tuple[str, Path]]) -> dict[str, P
 def _role(path: Path) -> Kind | Literal["job"] | None:
     """What a neighbour of the files to push is, if it is anything of ours. It need not be well formed."""
     try:
-        if path.suffix in _YAML and path.is_file() and {"test_set", "models"} <= _mapping(path).keys():
+        if _is_short_yaml(path) and {"test_set", "models"} <= _mapping(path).keys():
             return "job"
         return kind_of(path)
     except BadInputError:
         return None
+
+
+def _is_short_yaml(path: Path) -> bool:
+    """Only a file of cases may be longer."""
+    return path.suffix in _YAML and path.is_file() and path.stat().st_size <= MAX_YAML_SIZE
 
 
 def _mapping(path: Path) -> dict[str, object]:
