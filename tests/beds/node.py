@@ -111,6 +111,8 @@ def _configure(folder):
         "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
         "authorization": {"mode": "AlwaysAllow"},
         "cgroupsPerQOS": False,
+        # Without a cgroup for each pod, this makes the kubelet panic now and then.
+        "featureGates": {"InPlacePodVerticalScaling": False},
         "enforceNodeAllocatable": [],
         "failSwapOn": False,
         "makeIPTablesUtilChains": False,

@@ -142,3 +142,36 @@ def test_settings_that_a_kind_would_drop_are_named():
 def test_reading_settings_loads_no_sdk():
     code = "import sys, workers.providers.registry; print({'openai', 'anthropic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_cluster_is_described_in_its_own_table(load):
+    sandbox = load(
+        '[sandbox]\nbackend = "kubernetes"\ncpus = 0.5\nallowed_images = ["reg.example/team/"]\n'
+        '[sandbox.kubernetes]\nnamespace = "trials"\ntolerations = [{key = "pool", operator = "Exists"}]'
+    ).sandbox
+    assert (sandbox.cpus, sandbox.allowed_images) == (0.5, ("reg.example/team/",))
+    assert (sandbox.kubernetes.namespace, sandbox.kubernetes.tolerations[0].key) == ("trials", "pool")
+
+
+@pytest.mark.parametrize(
+    ("table", "complaint"),
+    [
+        ('backend = "podman"', r"sandbox\.backend: .*'docker'"),
+        ('runtime_class = "gvisor"', 'sandbox: runtime_class needs backend = "docker" or "kubernetes"'),
+        ('backend = "bubblewrap"\nimage = "python"', "sandbox: bubblewrap runs no image"),
+        ('backend = "docker"\nkubernetes.namespace = "a"', 'needs backend = "kubernetes"'),
+        ('image = "Python 3"', r"sandbox\.image: must name an image"),
+        ('backend = "docker"\nallowed_images = ["python*"]', r"sandbox\.allowed_images\.0: must start"),
+        ('backend = "docker"\nallowed_images = "python"', r"sandbox\.allowed_images: must be a list"),
+        ('backend = "docker"\ncpus = 0', r"sandbox\.cpus"),
+        ('backend = "kubernetes"\nkubernetes.namespace = "../nodes"', r"sandbox\.kubernetes\.namespace"),
+    ],
+)
+def test_a_sandbox_setting_that_is_wrong_or_would_be_ignored_is_named(load, table, complaint):
+    with pytest.raises(BadInputError, match=complaint):
+        load(f"[sandbox]\n{table}")
+
+
+def test_a_worker_loads_no_container_library_until_one_is_chosen():
+    check = "import sys, workers.worker; sys.exit('docker' in sys.modules or 'kubernetes' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0

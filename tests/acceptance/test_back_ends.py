@@ -1,0 +1,106 @@
+"""Whole jobs with a container or a pod for each trial."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+from orchestrator.database.engine import connect, statement
+from orchestrator.sandboxes import owners
+from tests.service import adding, eventually
+from trialyard import samples
+from workers.sandbox.containers import Owner
+from workers.sandbox.registry import make_backend
+from workers.settings import load_settings
+
+pytestmark = pytest.mark.heavy
+
+TRIALS = 4
+SAMPLE = Path(samples.__file__).parent / "questions" / "job.yaml"
+
+
+@pytest.fixture(params=["docker", "kubernetes"])
+def sandbox_table(request, python_image):
+    table = f'\n[sandbox]\nbackend = "{request.param}"\nimage = "{python_image}"\n'
+    if request.param == "kubernetes":
+        chosen = request.getfixturevalue("sandbox_namespace")
+        table += "".join(f'kubernetes.{key} = "{value}"\n' for key, value in chosen.items())
+    return table
+
+
+def onlooker(service):
+    """A back end of the same installation, through which to see its sandboxes."""
+    (service.folder / "only-sandbox.toml").write_text(
+        "[sandbox]" + (service.folder / "trialyard.toml").read_text().partition("[sandbox]")[2]
+    )
+    settings, engine = (
+        load_settings(service.folder / "only-sandbox.toml").sandbox,
+        connect(service.database_url),
+    )
+    with statement(engine) as db:
+        owner = Owner(owners.installation(db), "onlooker")
+    engine.dispose()
+    return make_backend(settings.backend, settings, owner, None)
+
+
+def test_a_job_outlives_a_killed_worker_whose_sandboxes_alone_are_reaped(own_service, sandbox_table, request):
+    going_on = threading.Event()
+
+    def agent(seen):
+        going_on.wait(180)
+        return adding(seen)
+
+    model, service = own_service(agent, sandbox_table, concurrency=TRIALS, lease_seconds=3)
+    request.addfinalizer(going_on.set)
+    backend = onlooker(service)
+    request.addfinalizer(backend.close)
+    job_id = service.submit(service.counter(TRIALS))
+    eventually(lambda: len(model.requests) == TRIALS)
+    first = {each.name for each in backend.listed()}
+    assert len(first) == TRIALS
+
+    service.workers[0].kill()
+    service.start_worker()
+    eventually(lambda: len(model.requests) == 2 * TRIALS)
+    second = {each.name for each in backend.listed()} - first
+    eventually(lambda: {each.name for each in backend.listed()} == second)
+    assert len(second) == TRIALS
+
+    going_on.set()
+    assert service.finish(job_id)["trials"]["passed"] == TRIALS, service.logs()
+    assert len(model.requests) == 3 * TRIALS
+    assert backend.listed() == []
+
+
+def test_where_bubblewrap_is_forbidden_the_embedded_stack_and_doctor_use_docker(python_image, tmp_path):
+    forbidden = tmp_path / "bwrap"
+    forbidden.write_text(
+        '#!/bin/sh\n[ "$1" = --version ] && exec echo bubblewrap 0.11.0\necho denied >&2; exit 1\n'
+    )
+    forbidden.chmod(0o755)
+    (tmp_path / "trialyard.toml").write_text(f'[sandbox]\nimage = "{python_image}"')
+    variables = os.environ | {
+        "PATH": f"{tmp_path}:{os.environ['PATH']}",
+        "TRIALYARD_DATA_DIR": str(tmp_path / "data"),
+    }
+
+    def trialyard(*arguments, **more):
+        command = [sys.executable, "-m", "trialyard", *arguments]
+        return subprocess.run(command, cwd=tmp_path, env=variables | more, capture_output=True, text=True)
+
+    doctor = trialyard("doctor")
+    assert (doctor.returncode, f"made by Docker from {python_image}" in doctor.stdout) == (0, True), doctor
+
+    with_neither = trialyard("doctor", DOCKER_HOST=f"unix://{tmp_path}/absent.sock")
+    assert with_neither.returncode == 4
+    assert "denied" in with_neither.stdout
+    assert "Docker would do instead, but" in with_neither.stdout
+
+    job = trialyard("run", SAMPLE, "--json")
+    assert job.returncode == 0, job
+    assert json.loads(job.stdout)["complete"]
+    assert "docker" in (tmp_path / "data" / "logs" / "stack.log").read_text()
