@@ -24,6 +24,7 @@ from pathlib import Path
 from tests.beds import images, node
 from tests.beds.needs import conda, lacking, need, run
 from tests.beds.relay import relaying, socket_within
+from trialyard.embedded.locks import lock
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -66,8 +67,14 @@ class Cluster:
 
     def load(self, image):
         """Copy an image from the Docker engine. A pod finds it under the same name."""
-        with subprocess.Popen(["docker", "save", image], stdout=subprocess.PIPE) as saving:
-            self.ctr("images", "import", "-", stdin=saving.stdout)
+        mark = self.folder / run("docker", "image", "inspect", "--format={{.Id}}", image)
+        # Test processes may share the cluster.
+        with lock(self.folder / "loading", _START_SECONDS), mark.open("a+") as names:
+            names.seek(0)
+            if image not in names.read().split():
+                with subprocess.Popen(["docker", "save", image], stdout=subprocess.PIPE) as saving:
+                    self.ctr("images", "import", "-", stdin=saving.stdout)
+                print(image, file=names)
         return image
 
     def ctr(self, *arguments, **options):

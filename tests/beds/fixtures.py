@@ -19,8 +19,7 @@ def python_image():
 def cluster(python_image):
     """It has `python_image`."""
     with cluster_bed.started() as running:
-        if python_image not in running.ctr("images", "list", "-q").split():
-            running.load(python_image)
+        running.load(python_image)
         yield running
 
 

@@ -12,7 +12,7 @@ from tests.beds.needs import CACHE, conda, making, need, need_docker, run
 
 # Under `localhost`, so that no engine or cluster looks for them elsewhere.
 PYTHON = "localhost/trialyard-test/python:1"
-OLDEST_PYTHON = "localhost/trialyard-test/oldest-python:1"
+OLDEST_PYTHON = "localhost/trialyard-test/oldest-python:2"
 BUSYBOX = "localhost/trialyard-test/busybox:1"
 
 _PACKAGES = "python3,python3-venv,python3-pip,python-is-python3,ca-certificates,tzdata"
@@ -41,7 +41,7 @@ def oldest_python():
 
     def fill(root):
         prefix = conda("python-3.9", "python 3.9.*")
-        unused = shutil.ignore_patterns("include", "share", "site-packages", "*.a", "__pycache__")
+        unused = shutil.ignore_patterns("include", "terminfo", "man", "site-packages", "*.a")
         shutil.copytree(prefix, root / "python", symlinks=True, ignore=unused)
         linked = run("ldd", prefix / "bin" / "python3").split()
         system = [Path(word) for word in linked if word.startswith(("/lib", "/usr/lib"))]
@@ -49,7 +49,7 @@ def oldest_python():
             (root / library.parent.relative_to("/")).mkdir(parents=True, exist_ok=True)
             shutil.copy(library, root / library.relative_to("/"))
 
-    return _built(OLDEST_PYTHON, fill, "ENV PATH=/python/bin")
+    return _built(OLDEST_PYTHON, fill, "ENV PATH=/python/bin", "ENV PYTHONTZPATH=/python/share/zoneinfo")
 
 
 def busybox():

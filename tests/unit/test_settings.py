@@ -163,6 +163,7 @@ def test_a_cluster_is_described_in_its_own_table(load):
         ('image = "Python 3"', r"sandbox\.image: must name an image"),
         ('backend = "docker"\nallowed_images = ["python*"]', r"sandbox\.allowed_images\.0: must start"),
         ('backend = "docker"\nallowed_images = "python"', r"sandbox\.allowed_images: must be a list"),
+        ('backend = "kubernetes"\nkubernetes.kubeconfig = "~/config"', "kubeconfig: must be an absolute"),
         ('backend = "docker"\ncpus = 0', r"sandbox\.cpus"),
         ('backend = "kubernetes"\nkubernetes.namespace = "../nodes"', r"sandbox\.kubernetes\.namespace"),
     ],

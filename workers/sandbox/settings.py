@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StrictBool, StrictInt, StringConstraints, model_validator
+from pydantic import Field, StrictBool, StrictInt, StringConstraints, field_validator, model_validator
 
 from orchestrator.sandboxes.images import ImageName, ImagePrefix
 from orchestrator.sandboxes.offer import BackendKind
@@ -35,6 +35,14 @@ class KubernetesSettings(Input):
     memory_request_mb: StrictInt = Field(default=128, ge=1, le=1_000_000)
     trust_network_policy: StrictBool = False
     """Leave a pod's network to the cluster, where a sandbox cannot shut itself off."""
+
+    @field_validator("kubeconfig")
+    @classmethod
+    def _check_path(cls, path: Path) -> Path:
+        # The embedded stack's workers start in another folder.
+        if not path.is_absolute():
+            raise ValueError("must be an absolute path")
+        return path
 
 
 class SandboxSettings(Limits):

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from tests.beds import images
 from workers.sandbox.containers import Owner
 from workers.sandbox.registry import make_backend
 from workers.sandbox.settings import SandboxSettings
@@ -30,7 +31,9 @@ def kind(request):
 
 @pytest.fixture(scope="session")
 def backend(request, kind):
-    with make(request, kind) as made:
+    # So that the suite also holds our code inside to the oldest Python that an image may have.
+    oldest = {"image": images.oldest_python()} if kind == "docker" else {}
+    with make(request, kind, **oldest) as made:
         yield made
 
 
