@@ -28,7 +28,7 @@ def sandbox_table(request, python_image):
     table = f'\n[sandbox]\nbackend = "{request.param}"\nimage = "{python_image}"\n'
     if request.param == "kubernetes":
         chosen = request.getfixturevalue("sandbox_namespace")
-        table += "".join(f'kubernetes.{key} = "{value}"\n' for key, value in chosen.items())
+        table += "".join(f"kubernetes.{key} = {json.dumps(value)}\n" for key, value in chosen.items())
     return table
 
 

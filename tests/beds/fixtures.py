@@ -44,7 +44,8 @@ def sandbox_namespace(cluster):
         "create", "rolebinding", "worker", "-n", name, "--role=worker", f"--serviceaccount={name}:worker"
     )
     cluster.kubectl("wait", "--for=create", "serviceaccount/default", "-n", name)
-    return {"namespace": name, "kubeconfig": str(cluster.kubeconfig_of(name, "worker"))}
+    # The usual request would fit twenty pods on two cores.
+    return {"namespace": name, "kubeconfig": str(cluster.kubeconfig_of(name, "worker")), "cpu_request": 0.01}
 
 
 @pytest.fixture(scope="session")

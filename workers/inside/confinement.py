@@ -58,9 +58,10 @@ def start(
 
 
 class _Container(Setting):
+    others = 3  # The supervisor, its thread that makes sockets, and the process that holds a pod open.
+
     def __init__(self, own_user: bool, network_filters: dict[str, bytes] | None) -> None:
         self.own_user = own_user
-        self.threads = 2 if network_filters else 1
         self._network_filters = network_filters
         self._ours, self._drivers = _socket.socketpair()
 

@@ -30,8 +30,8 @@ class Setting:
 
     own_user = True
     """Whether the kernel counts this user's processes apart from those of other sandboxes."""
-    threads = 1
-    """The supervisor's."""
+    others = 1
+    """How many of that user's processes and threads are not the trial's."""
 
     def in_driver(self) -> None:
         pass
@@ -56,7 +56,7 @@ def supervise(memory: int, processes: int, setting: Setting) -> NoReturn:
     _limit(resource.RLIMIT_AS, memory)
     if setting.own_user:
         # One more, so that passing the limit can be told from reaching it.
-        _limit(resource.RLIMIT_NPROC, processes + setting.threads + 1)
+        _limit(resource.RLIMIT_NPROC, processes + setting.others + 1)
     driver = os.fork()
     if driver == 0:
         os.setsid()

@@ -82,7 +82,7 @@ def test_the_operators_choices_reach_the_pod(new, cluster, sandbox_namespace):
 @heavy
 def test_a_pod_that_cannot_be_scheduled_gives_the_schedulers_reason(new):
     backend = new(sandbox={"start_seconds": 4}, node_selector={"pool": "absent"})
-    with pytest.raises(SandboxError, match=r"cannot be scheduled: 0/1 nodes .* selector"), backend.open(None):
+    with pytest.raises(SandboxError, match=r"cannot be scheduled: 0/1 nodes .*/selector"), backend.open(None):
         pass
     assert backend.listed() == []
 
