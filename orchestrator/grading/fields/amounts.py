@@ -60,7 +60,7 @@ _SCALED = re.compile(rf" ?({_SCALE})(?![a-z])")
 _PERCENT = re.compile(r" ?(?:%|percent|per cent)")
 _WITH_CENTS = re.compile(r" (?:dollar|euro|pound)s? (?:and )?([0-9]{1,2})\b")
 _CENTS = re.compile(r" ?(?:cents?|pence|p)\b")
-_NAMED = re.compile(rf"(?<![a-z])(?:{_CURRENCY})(?![a-z])|[$€£¥]")
+_NAMED = re.compile(rf"(?<![a-z])(?!pounds? of )(?:{_CURRENCY})(?![a-z])|[$€£¥]")
 _ENDS_NUMBER = re.compile(r"[.,;!?)]?(?: |\Z)")
 _MAX_DIGITS = 60
 

@@ -64,6 +64,9 @@ def _numbers(words: list[str]) -> Iterator[str]:
     for word in words:
         if word in SCALES:
             scale = SCALES[word]
+            if word == "hundred" and group > 100:  # Between one hundred and two hundred.
+                yield str(total + group - group % 100)
+                total, group = 0, group % 100
             group, room = (group or 1) * scale, scale if word != "dozen" else 1
             if scale >= 1000:
                 total, group = total + group, 0

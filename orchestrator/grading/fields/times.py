@@ -58,8 +58,10 @@ def _mentions(text: str) -> Iterator[Clock]:
         if found["way"] == "to" and found["offset"].isdigit():
             # "10 to 12" is also from ten until twelve.
             yield from _mentions(f"at {found['offset']}, at {text[found.end('way') + 1 : found.end()]}")
-        elif found["gap"] == " " and found["cue"]:
-            yield from _mentions(f"at {found['hour']}")
+        elif found["gap"] == " ":
+            # In "March 3 11 am" the two numbers have nothing to do with each other.
+            yield from _mentions(text[found.start() : found.end("hour")])
+            yield from _mentions(text[found.start("minute") : found.end()])
 
 
 def _is_marked(found: re.Match[str]) -> bool:
