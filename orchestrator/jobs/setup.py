@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from orchestrator.access.caller import Caller
+from orchestrator.jobs.inheritance import Inheritance
 from orchestrator.jobs.tables import jobs
 from orchestrator.jobs.views import Plan
 from orchestrator.pipelines.steps import CUSTOMER, Pipeline
@@ -22,6 +23,7 @@ class JobSetup:
     """By step."""
     pipeline_files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
     """What the pipeline's own code may read."""
+    inheritance: Inheritance | None = None
 
 
 def load_setup(db: sa.Connection, job_id: str) -> JobSetup:
@@ -37,4 +39,5 @@ def load_setup(db: sa.Connection, job_id: str) -> JobSetup:
     }
     pipeline = pipeline_for(version, test_set, has_customer=CUSTOMER in plan.models)
     files = files_for_code(db, job.pipeline_id, job.test_set_id) if pipeline.has_code else {}
-    return JobSetup(plan, pipeline, recording_ids, files)
+    inheritance = Inheritance(job.inherits_from, job.inherited_steps) if job.inherits_from else None
+    return JobSetup(plan, pipeline, recording_ids, files, inheritance)

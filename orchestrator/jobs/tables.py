@@ -1,7 +1,7 @@
 import sqlalchemy as sa
 
 from orchestrator.access.tables import project_column
-from orchestrator.database.columns import Json, Time, metadata, now_column, one_of
+from orchestrator.database.columns import Json, Time, counter, metadata, now_column, one_of
 from orchestrator.versions.tables import versions
 
 jobs = sa.Table(
@@ -30,6 +30,10 @@ jobs = sa.Table(
     now_column(),
     sa.Column("started_at", Time),
     sa.Column("finished_at", Time),
+    sa.Column("inherits_from", sa.ForeignKey("jobs.id")),
+    counter("inherited_steps"),
+    # What the plan's image, or the default one, meant when the first trial started.
+    sa.Column("image_digest", sa.Text),
     sa.UniqueConstraint("project", "number"),
     sa.UniqueConstraint("project", "idempotency_key"),
     sa.Index("jobs_active_idx", "number", postgresql_where=sa.text("finished_at IS NULL")),

@@ -57,7 +57,10 @@ def _lines(engine: sa.Engine, caller: Caller, job_id: str, header: Header) -> It
                 recorded.where(trials.c.id > last).order_by(trials.c.id).limit(_TRIALS_AT_ONCE)
             ).all()
             columns = (column for column in calls.c if column.name not in ("added", "head"))
-            query = sa.select(*columns).where(calls.c.trial_id.in_([row.id for row in rows]))
+            # By id too, as inherited calls belong to another job's trials.
+            used_ids = sa.literal([n for row in rows for n in row.record["calls"]], sa.ARRAY(sa.BigInteger))
+            wanted = calls.c.trial_id.in_([row.id for row in rows]) | (calls.c.id == sa.any_(used_ids))
+            query = sa.select(*columns).where(wanted)
             journal = {call.id: call for call in db.execute(query.order_by(calls.c.id))}
         if not rows:
             return

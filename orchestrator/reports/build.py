@@ -49,6 +49,7 @@ def build_report(db: sa.Connection, row: Any) -> Report:
         graded_against=job.graded_against,
         tags={tag: breakdown(tagged, job.plan.trials) for tag, tagged in sorted(by_tag.items())},
         broken_cases=broken[:_BROKEN_CASES_LISTED],
+        error_causes=_error_causes(db, job.id) if whole.errors else {},
         notes=job.plan.notes + _notes(whole),
     )
 
@@ -60,6 +61,15 @@ def _notes(whole: Breakdown) -> list[str]:
         f"${plain_usd(whole.estimated_usd)} of the cost is an upper estimate: calls that were cut off, "
         "or answered without a token count, are charged their reservation."
     ]
+
+
+def _error_causes(db: sa.Connection, job_id: str) -> dict[str, str]:
+    query = (
+        sa.select(trials.c.category, sa.func.mode().within_group(trials.c.cause))
+        .filter_by(job_id=job_id, status="error", holdout=False)
+        .group_by(trials.c.category)
+    )
+    return {category: cause for category, cause in db.execute(query) if cause}
 
 
 def _case_rows(db: sa.Connection, job_id: str, version_id: int) -> Sequence[Any]:

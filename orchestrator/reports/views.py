@@ -172,4 +172,6 @@ class Report(Breakdown):
     graded_against: VersionRef
     tags: dict[str, Breakdown]
     broken_cases: list[BrokenCase]
+    error_causes: dict[str, str] = {}
+    """The commonest in each category, held-out cases aside."""
     notes: list[str]

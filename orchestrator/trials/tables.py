@@ -12,6 +12,7 @@ trials = sa.Table(
     sa.Column("case_id", sa.Text, nullable=False),
     sa.Column("index", sa.Integer, nullable=False),
     flag("holdout"),
+    flag("follow_up"),
     sa.Column("status", sa.Text, nullable=False, server_default="queued"),
     sa.Column("category", sa.Text),
     sa.Column("cause", sa.Text),

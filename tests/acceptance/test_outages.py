@@ -25,6 +25,7 @@ def test_one_pass_and_three_outages_are_incomplete_until_only_those_three_are_re
     first = service.run(service.questions(1), trials=4)
     assert first["trials"] == {"total": 4, "passed": 1, "failed": 0, "error": 3, "skipped": 0}
     assert not first["complete"]
+    assert "not today" in first["error_causes"]["provider"]
 
     model.requests.clear()
     model.handler = lambda seen: "no" if seen.trial == 3 else "yes"

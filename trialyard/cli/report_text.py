@@ -30,7 +30,7 @@ _MEANINGS = {
     "bad_quote": "quoted words that are not in the input",
     "wrong_route": "ran a step that it should have skipped, or the reverse",
     "crashed": "the pipeline's own code or template raised an error",
-    "rejected": "a grader or a check turned the output down",
+    "rejected": "the pipeline's own checks turned the output down",
     "incomplete": "did only part of the task",
     "missed_refusal": "answered what it should have declined",
     "too_costly": "cost more than the case allows",
@@ -127,13 +127,15 @@ def _cases(estimate: Estimate) -> str:
 def _print_causes(report: Report) -> None:
     if report.failures:
         heading("Failures")
-        caps = ", ".join(f"{cap} {count:,}" for cap, count in report.caps_hit.items())
+        caps = ", ".join(f"{cap} ({counted(count, 'trial')})" for cap, count in report.caps_hit.items())
         meanings = _MEANINGS | {"capped": f"hit a cap: {caps}"}
         rows = [(f"{count:,}", name, meanings.get(name, "")) for name, count in report.failures.items()]
         table((">", "", ""), rows, header=False)
     if report.errors:
         heading("Errors (not graded, and left out of the rates)")
-        table((">", ""), [(f"{count:,}", name) for name, count in report.errors.items()], header=False)
+        causes = report.error_causes
+        rows = [(f"{n:,}", name, shortened(causes.get(name, ""), 300)) for name, n in report.errors.items()]
+        table((">", "=", ""), rows, header=False)
     if report.broken_cases:
         heading("Broken cases")
         pairs((case.case_id, shortened(case.cause, 300)) for case in report.broken_cases[:_MAX_ROWS])

@@ -12,6 +12,7 @@ from orchestrator.database.engine import OUTAGES, brief, describe_outage, outlas
 from orchestrator.grading import graders
 from orchestrator.grading.source import source_of
 from orchestrator.jobs import ending
+from orchestrator.jobs.inheritance import Inheritance, Upstream, upstream
 from orchestrator.testsets import checks
 from orchestrator.testsets.store import load_case
 from orchestrator.work import queue
@@ -71,7 +72,12 @@ class Runner:
 
         record = claim.record
         if record is None:
-            record = run_pipeline(partial(self._open, hold), gateway, job, test_set, case, attachments())
+            taken = self._upstream(claim, job.setup.inheritance)
+            record = taken.ended
+            if record is None:
+                opener = partial(self._open, hold)
+                record = run_pipeline(opener, gateway, job, test_set, case, attachments(), taken.runs)
+                record = record.model_copy(update={"calls": taken.calls + record.calls})
             with statement(self._engine) as db:
                 queue.store_record(db, claim.lease, record)
 
@@ -88,6 +94,15 @@ class Runner:
         grade = graders.grade(record, case.expected, replace(context, source=source, consult=consultant))
         with statement(self._engine) as db:
             queue.finish(db, claim.lease, grade, gateway.spent)
+
+    def _upstream(self, claim: TrialClaim, inheritance: Inheritance | None) -> Upstream:
+        if inheritance is None:
+            return Upstream()
+        with statement(self._engine) as db:
+            taken = upstream(db, inheritance, claim.case_id, claim.index)
+        if taken is None:
+            raise FaultError("baseline", "the baseline's trial has no result to build on", retry=False)
+        return taken
 
     @contextmanager
     def _open(self, hold: Hold, bundle: Bundle | None) -> Iterator[Sandbox]:
