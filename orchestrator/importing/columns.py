@@ -1,11 +1,12 @@
 """From a row of a table, or a flat record, to a case."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from orchestrator.errors import BadInputError, choices
 from orchestrator.importing import cells
-from orchestrator.importing.drafts import Draft, Record, Setting
+from orchestrator.importing.drafts import CASE_TOO_LARGE, MAX_CASE_BYTES, Draft, Record, Setting
 from orchestrator.importing.headers import REST, Target, key_of
 from orchestrator.importing.options import suffix_of
 from orchestrator.importing.values import as_input, expect_answer
@@ -24,6 +25,15 @@ _TEXT_FILES = (
     ".vtt",
     ".srt",
 )
+_SUSPECT = re.compile(
+    r"(?P<error>#(?:DIV/0!|N/A|NAME\?|NUM!|REF!|VALUE!))|(?P<rounded>[0-9][.,][0-9]{2,5}E\+[12][0-9])"
+    r"|(?P<assertion>(?:not-)?(?:i?contains(?:-all|-any)?|equals|regex|starts-with|llm-rubric):)"
+)
+_SUSPICIONS = {
+    "error": "a spreadsheet's error",
+    "rounded": "a long number that a spreadsheet has rounded",
+    "assertion": "a promptfoo assertion, whose header would be `__expected`",
+}
 _MARKS = ("uncertain", "derived")
 
 
@@ -33,6 +43,11 @@ def fill(
     """Values that were `typed` into cells are all text, which may carry marks or JSON."""
     later = []
     for header, target in targets.items():
+        if typed and target[0] in ("answer", "fields", "steps") and (odd := _SUSPECT.match(record[header])):
+            looks_like = _SUSPICIONS[str(odd.lastgroup)]
+            setting.assume(
+                f"a cell under {header!r} is expected as it is, but looks like {looks_like}", draft.line
+            )
         if target[0] in ("source_file", REST, *_MARKS):
             later.append(header)
         else:
@@ -130,6 +145,8 @@ def _add_source(draft: Draft, path: str, setting: Setting) -> None:
         draft.case.setdefault("attachments", []).append(path)
         return
     text, known = setting.inline(path), draft.case.get("input")
+    if len(str(known)) > MAX_CASE_BYTES:
+        raise BadInputError.at(CASE_TOO_LARGE)
     if isinstance(known, dict):
         known["source"] = f"{known['source']}\n\n{text}" if known.get("source") else text
     elif isinstance(known, list):

@@ -16,6 +16,8 @@ Record = dict[str, Any]
 
 MAX_CASES = 100_000
 MAX_CASES_WITH_ENVIRONMENT = 10_000
+MAX_CASE_BYTES = 1_000_000
+CASE_TOO_LARGE = f"a case has at most {MAX_CASE_BYTES:,} bytes"
 
 
 class LeftOutError(Exception):

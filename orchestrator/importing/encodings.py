@@ -28,6 +28,8 @@ def encoding_of(path: str, raw: bytes, given: str | None) -> tuple[str, Notice |
             f"is not UTF-8, and was read as Windows-1252; check that {word[0].decode('cp1252')!r} is right"
         )
         return "cp1252", Notice(kind="assumed", message=message, file=path, line=line)
+    if known is None and b"\0" in raw:
+        raise BadInputError.at("has a NUL byte, so it is not text", file=path, line=line)
     what = f"is not {known} text" if known else "is not UTF-8 text, and its encoding cannot be told"
     raise BadInputError.at(f"{what}; save it as UTF-8, or give the option `encoding`", file=path, line=line)
 

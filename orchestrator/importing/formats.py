@@ -102,7 +102,7 @@ def _json_cells(read: Reader, draft: Draft, row: Record, setting: Setting) -> No
 
 def _from_records(records: Records, setting: Setting) -> Iterator[Draft]:
     head = list(islice(records.items, _RECORDS_LOOKED_AT))
-    items = chain(head, records.items)
+    items: Iterator[tuple[int, Any]] = chain(head, records.items)
     samples = [record for _, record in head if isinstance(record, dict)]
     kind = setting.options.format or _record_format(samples, records, setting)
     if kind == "promptfoo":

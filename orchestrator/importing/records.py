@@ -10,11 +10,10 @@ from typing import Any
 
 from orchestrator.documents import YamlFile, decode, marked_encoding, parse_json, text_lines, unix_line_ends
 from orchestrator.errors import BadInputError, Problem
-from orchestrator.importing.drafts import Record, Setting
+from orchestrator.importing.drafts import CASE_TOO_LARGE, MAX_CASE_BYTES, Record, Setting
 from orchestrator.importing.encodings import encoding_of
 from orchestrator.importing.options import JSON_LINES, YAML, suffix_of
 
-MAX_CASE_BYTES = 1_000_000
 MAX_YAML_CASES_SIZE = 2_000_000
 
 _LIST_KEYS = ("cases", "tests", "tasks", "examples", "samples", "items", "data", "rows")
@@ -59,7 +58,7 @@ def _is_object(text: str) -> bool:
 
 def _parsed(path: str, line: int, text: str) -> Any:
     if len(text) > MAX_CASE_BYTES // 4 and len(text.encode()) > MAX_CASE_BYTES:
-        return Problem(message=f"a case has at most {MAX_CASE_BYTES:,} bytes", file=path, line=line)
+        return Problem(message=CASE_TOO_LARGE, file=path, line=line)
     try:
         return parse_json(path, text, first_line=line)
     except BadInputError as error:

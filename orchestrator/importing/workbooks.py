@@ -15,7 +15,7 @@ import openpyxl
 from openpyxl.utils import range_boundaries
 
 from orchestrator.errors import BadInputError, TooLargeError, choices
-from orchestrator.importing.drafts import Setting
+from orchestrator.importing.drafts import CASE_TOO_LARGE, MAX_CASE_BYTES, Setting
 from orchestrator.importing.sheets import HEAD_ROWS, Line, Table, filled, likeliest_header, table_of
 
 MAX_UNPACKED_BYTES = 200 << 20
@@ -140,6 +140,8 @@ def _lines(sheet: Any, formulas: Any, setting: Setting) -> Iterator[Line]:
                 raise TooLargeError.at(
                     f"a sheet has at most {MAX_CELLS:,} cells", file=setting.path, line=number
                 )
+            if sum(len(cell.value) for cell in row if isinstance(cell.value, str)) > MAX_CASE_BYTES:
+                raise setting.error(CASE_TOO_LARGE, number)
             for cell, source in zip(row, sources, strict=False):
                 if source.data_type == "f" and cell.value is None and cell.data_type != "str":
                     message = (

@@ -13,10 +13,9 @@ from orchestrator.calls.messages import Tool
 from orchestrator.documents import YamlFile, decode, read_json
 from orchestrator.errors import MAX_PROBLEMS, BadInputError, Problem, TooLargeError, choices, problems_of
 from orchestrator.grading.states import State, UnappliableError, after, stated_changes
-from orchestrator.importing.drafts import Draft, Setting
+from orchestrator.importing.drafts import CASE_TOO_LARGE, MAX_CASE_BYTES, Draft, Setting
 from orchestrator.importing.formats import read_drafts
 from orchestrator.importing.options import ImportOptions, find_cases_file
-from orchestrator.importing.records import MAX_CASE_BYTES
 from orchestrator.testsets.case_list import CaseList, Entry
 from orchestrator.testsets.cases import Case, Expected, Manifest, Rules
 from orchestrator.testsets.hashes import files_digest, scheme_hash, version_hash
@@ -26,6 +25,8 @@ from orchestrator.versions.notices import NoticeLog
 from orchestrator.versions.views import Notice
 
 MAX_TAGS = 500
+MAX_ALL_CASES_BYTES = 300 << 20
+"""A small upload can hold far more, since every row may name the same long text."""
 
 MANIFEST = "test-set.yaml"
 ENVIRONMENT = "environment/"
@@ -175,6 +176,7 @@ class _CaseReader:
         self._twins: dict[str, list[int]] = {}
         """The positions of the cases that have no id of their own, by the id that their input gives."""
         self._tags: set[str] = set()
+        self._size = 0
 
     def read(self, raw: bytes) -> Iterator[Problem]:
         count = 0
@@ -231,8 +233,12 @@ class _CaseReader:
     def _add(self, case: Case, line: int, unnamed: bool) -> Iterator[_Complaint]:
         entry = Entry.of(case, line)
         if len(entry.body) > MAX_CASE_BYTES:
-            yield f"a case has at most {MAX_CASE_BYTES:,} bytes", ""
+            yield CASE_TOO_LARGE, ""
             return
+        self._size += len(entry.body)
+        if self._size > MAX_ALL_CASES_BYTES:
+            message = f"written out, the cases have at most {MAX_ALL_CASES_BYTES >> 20} MB in all"
+            raise TooLargeError.at(message, file=self._path, line=line)
         if case.id in self._lines and not (unnamed and case.id in self._twins):
             yield f"{case.id!r} is already the id of the case on line {self._lines[case.id]}", "id"
         self._lines.setdefault(case.id, line)

@@ -270,3 +270,20 @@ def test_exported_cases_hold_no_formula_and_come_back_the_same(cases):
     cells = [cell for row in csv.reader(io.StringIO(exported, newline="")) for cell in row]
     assert not any(cell.lstrip(" ").startswith(("=", "+", "-", "@")) or cell[:1] == "\t" for cell in cells)
     assert read(exported).hash == original.hash
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "9.00720E+15", "icontains:bonjour"])
+def test_an_expectation_that_looks_like_an_accident_is_kept_and_pointed_out(cell):
+    content = read(f"input,expected\na,b\nc,{cell}\n")
+    assert (content.cases[1].expected.answer, told(content, "assumed")[0][0]) == (cell, 3)
+
+
+def test_a_decimal_comma_is_read_after_any_grouping():
+    content = read("input;answer\na;1 250,75\nb;1.250,75 €\n")
+    assert [case.expected.answer for case in content.cases] == ["1 250.75", "1,250.75 €"]
+
+
+def test_rows_that_all_name_one_long_text_cannot_fill_the_memory(monkeypatch):
+    monkeypatch.setattr("orchestrator.testsets.reading.MAX_ALL_CASES_BYTES", 1 << 20)
+    with pytest.raises(TooLargeError, match=r"cases\.csv:4: .* 1 MB in all"):
+        read("file,answer\n" + "a.txt,b\n" * 9, files={"a.txt": b"a" * 400_000})
