@@ -20,7 +20,8 @@ csv.field_size_limit(max(csv.field_size_limit(), 4_000_000))
 
 _DECLARATION = re.compile(r'"?sep=([,;\t|])"?[,;\t|]*\s*', re.IGNORECASE)
 _AMOUNT = re.compile(
-    r"\s*(?:derived: *)?[-+]?(?:[$€£] ?|[A-Z]{3} )?-?([0-9](?:[0-9.,]|\s(?=[0-9]{3}))*)(?:\s?[%€£$]| [A-Z]{3})?\s*"
+    r"\s*(?:derived: *)?[-+]?(?:[$€£] ?|[A-Z]{3} )?-?([0-9](?:[0-9.,]|\s(?=[0-9]{3}))*)"
+    r"(?:\s?[%€£$]| [A-Z]{3})?\s*"
 )
 _EITHER = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 _WITH_COMMA = re.compile(r"(?:[0-9]+|[1-9][0-9]{0,2}(?:[.\s][0-9]{3})+),[0-9]+")
