@@ -1,5 +1,6 @@
 """From what a caller asks for to a plan: every name found, every default and price filled in."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -7,6 +8,7 @@ import sqlalchemy as sa
 
 from orchestrator.access.caller import Caller
 from orchestrator.errors import BadInputError, Problem, TooLargeError, choices
+from orchestrator.gates.planning import with_gate
 from orchestrator.jobs.spec import DEFAULT_BUDGET_USD, DEFAULT_CAP_USD, MAX_TRIALS_PER_JOB, JobSpec
 from orchestrator.jobs.step_models import judge_notes, resolve_model, retirement_notes
 from orchestrator.jobs.views import Plan, StepModel, TrialCaps
@@ -43,6 +45,8 @@ def make_plan(db: sa.Connection, caller: Caller, spec: JobSpec) -> Planned:
     selection = cases.c.version_id == test_set.id
     if spec.holdout != "include":
         selection &= cases.c.holdout == (spec.holdout == "only")
+    if spec.cases:
+        selection = _only(db, selection, spec.cases)
     found = db.execute(
         sa.select(
             sa.func.count().label("cases"),
@@ -74,16 +78,33 @@ def make_plan(db: sa.Connection, caller: Caller, spec: JobSpec) -> Planned:
         min_graded=spec.min_graded,
         holdout=spec.holdout,
         labels=spec.labels,
+        only_cases=sorted(set(spec.cases)) if spec.cases else None,
         notes=replay_notes
         + _price_notes(spec, models)
         + _step_notes(pipeline, content)
         + retirement_notes(db, models)
         + judge_notes(models),
     )
+    if spec.gate:
+        plan = with_gate(db, caller, plan, spec.gate, selection, content.needs)
     require_one_worker(db, plan.providers)
     return Planned(
         plan, pipeline, test_set.id, version.id if version else None, selection, warnings, found.broken
     )
+
+
+def _only(db: sa.Connection, selection: sa.ColumnElement[bool], ids: Sequence[str]) -> sa.ColumnElement[bool]:
+    # A held-out case counts only in totals, and a job of one case would give it away.
+    selection = selection & cases.c.case_id.in_(ids) & ~cases.c.holdout
+    known = set(db.scalars(sa.select(cases.c.case_id).where(selection)))
+    problems = [
+        Problem(message=f"the test set has no case {case_id!r}, held-out ones aside", field=f"cases.{index}")
+        for index, case_id in enumerate(ids)
+        if case_id not in known
+    ]
+    if problems:
+        raise BadInputError(*problems)
+    return selection
 
 
 def _or(given: Decimal | None, default: Decimal) -> Decimal:

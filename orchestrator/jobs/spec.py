@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StrictInt, StringConstraints, model_validator
 
+from orchestrator.gates.spec import GateSpec
 from orchestrator.shapes import NAME_PATTERN, Input, Limit, Name
-from orchestrator.testsets.words import integer_as_text
+from orchestrator.testsets.words import CaseId, integer_as_text
 
 DEFAULT_CAP_USD = Decimal(2)
 DEFAULT_BUDGET_USD = Decimal(100)
@@ -76,6 +77,9 @@ class JobSpec(Input):
     min_graded: float = Field(default=0.95, gt=0, le=1)
     holdout: Literal["exclude", "include", "only"] = "exclude"
     labels: dict[Name, Label] = Field(default_factory=dict, max_length=50)
+    cases: tuple[CaseId, ...] | None = Field(default=None, min_length=1, max_length=1000)
+    """Run only the cases with these ids."""
+    gate: GateSpec | None = None
 
 
 class RetrySpec(Input):

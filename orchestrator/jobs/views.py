@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
+from orchestrator.gates.spec import GatePlan
 from orchestrator.jobs.spec import ModelSettings
 from orchestrator.providers.prices import Price
 from orchestrator.shapes import Usd, Value
@@ -63,6 +64,8 @@ class Plan(Value):
     labels: dict[str, str]
     notes: list[str]
     """What a reader must know to trust this job's numbers."""
+    only_cases: list[str] | None = None
+    gate: GatePlan | None = None
 
     @property
     def providers(self) -> list[str]:

@@ -33,12 +33,12 @@ def pack(db: sa.Connection, row: Any) -> Packed:
     statuses: Counter[str] = Counter()
     times = []
     for trial in db.execute(query).all():
-        case_id, index, seconds, status = trial[:4]
+        case_id, index, seconds, status, category, failed_step, marks = trial
         statuses[status] += 1
         if case_id not in by_case:
             by_case[case_id] = [None] * job.plan.trials
         if status in ("passed", "failed"):
-            if (how := trial[3:]) not in positions:
+            if (how := (status, category, failed_step, marks)) not in positions:
                 positions[how] = outcomes.setdefault(_outcome(*how), len(outcomes))
             by_case[case_id][index] = positions[how]
             if seconds is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import NamedTuple
 
 from orchestrator.jobs.views import JobStatus, Plan, TrialCounts
@@ -64,6 +65,15 @@ class Totals(Value):
     trials: TrialCounts
     p95_seconds: float | None
     steps: dict[str, StepResult]
+
+    @property
+    def cost_usd(self) -> Decimal | None:
+        known = [step.cost_usd for step in self.steps.values() if step.cost_usd is not None]
+        return sum(known, Decimal(0)) if len(known) == len(self.steps) else None
+
+    def per_trial(self, cost: Decimal | None) -> Decimal | None:
+        """For each graded trial, so that an outage does not make a job look cheap."""
+        return round(cost / self.trials.graded, 12) if cost is not None and self.trials.graded else None
 
 
 @dataclass(frozen=True)

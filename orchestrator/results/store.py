@@ -33,6 +33,12 @@ def get_results(db: sa.Connection, caller: Caller, job_id: str, revision: int | 
     return unpack(packed)
 
 
+def read_results(engine: sa.Engine, caller: Caller, job_id: str, revision: int | None = None) -> Results:
+    """In a transaction of its own, so that two readers of the same two jobs cannot wait on each other."""
+    with engine.begin() as db:
+        return get_results(db, caller, job_id, revision)
+
+
 def keep_results(db: sa.Connection, job: Any) -> None:
     """Store those of an ended job's current revision, if they were not. The job must be locked."""
     if not db.scalar(

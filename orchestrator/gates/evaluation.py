@@ -1,0 +1,172 @@
+"""A job's gate result. It follows from kept results and a pinned baseline, so it is worked out when asked."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from orchestrator.access.caller import Caller
+from orchestrator.comparing.evidence import link_trials
+from orchestrator.comparing.figures import case_changes, paired_rate
+from orchestrator.comparing.pairing import IncomparableError, Matched, match, tallies
+from orchestrator.comparing.views import MOST_LISTED
+from orchestrator.errors import ConflictError, NotFoundError
+from orchestrator.gates import limits
+from orchestrator.gates.regressions import NewInvention, Regressions, regressions
+from orchestrator.gates.spec import GatePlan
+from orchestrator.gates.tables import overrides, reruns
+from orchestrator.gates.views import Gate, GateStatus, Invention, Override, Rerun, RuleResult
+from orchestrator.reports.store import get_report
+from orchestrator.results.cases import Results, Totals
+from orchestrator.results.store import read_results
+from orchestrator.statistics import hotspots, paired
+from orchestrator.statistics.passes import Tally
+
+
+def get_gate(engine: sa.Engine, caller: Caller, job_id: str, revision: int | None = None) -> Gate:
+    """Raises ConflictError while the job runs, and NotFoundError if its `plan.gate` is None."""
+    results = read_results(engine, caller, job_id, revision)
+    totals = results.totals
+    if (gate := totals.plan.gate) is None:
+        raise NotFoundError(f"job {job_id} has no gate; rules go under `gate` in the job, before it runs")
+    pinned = gate.baseline
+    baseline = read_results(engine, caller, pinned.job_id, pinned.revision) if pinned else None
+    rerun, overridden = _decisions(engine, totals)
+    fresh = _rerun_cases(engine, caller, rerun) if rerun else []
+    try:
+        matched = match(baseline, results, shared_cases=gate.rules.shared_cases) if baseline else []
+        against = regressions(gate, matched if baseline else _against_nothing(results), fresh or [])
+    except IncomparableError as error:
+        matched, against = [], _incomparable(gate, error)
+    rules = [
+        *limits.pass_floors(gate.rules, results),
+        *against.rules,
+        *limits.ceilings(gate.rules, totals),
+    ]
+    if gate.rules.f1_floors:
+        rules += limits.f1_floors(gate.rules, get_report(engine, caller, job_id, totals.revision))
+    rules = [_with_override(rule, overridden.get(rule.rule)) for rule in rules]
+    status, summary = _verdict(totals, rules, rerunning=fresh is None)
+    change = paired.difference(tallies(matched))
+    moved = case_changes(matched, sees_held_out=caller.sees_held_out)
+    shown = [one for one in against.new_inventions if caller.sees_held_out or not one.cell.case.held_out]
+    with engine.connect() as db:
+        lost = link_trials(db, moved.details[: min(len(moved.lost), MOST_LISTED)], baseline, results)
+        new = _inventions(db, shown[:MOST_LISTED], baseline, results)
+    return Gate(
+        job_id=job_id,
+        revision=totals.revision,
+        status=status,
+        passed=status == "passed",
+        summary=summary,
+        trials=totals.trials,
+        baseline=pinned,
+        rules=rules,
+        change=paired_rate(change, len(matched)) if change else None,
+        lost=lost,
+        new_inventions=new,
+        unlisted_inventions=len(against.new_inventions) - len(new),
+        rerun=rerun,
+        can_rerun=rerun is None and _can_rerun(rules, against.new_inventions, baseline, results),
+        notes=totals.plan.notes + _notes(results, matched, fresh or []),
+    )
+
+
+def _decisions(engine: sa.Engine, totals: Totals) -> tuple[Rerun | None, dict[str, Override]]:
+    with engine.connect() as db:
+        rerun, given = (
+            db.execute(
+                sa.select(table).where(table.c.job_id == totals.job_id, table.c.revision == totals.revision)
+            ).all()
+            for table in (reruns, overrides)
+        )
+    return (
+        Rerun.model_validate(rerun[0]._asdict()) if rerun else None,
+        {row.rule: Override.model_validate(row._asdict()) for row in given},
+    )
+
+
+def _rerun_cases(engine: sa.Engine, caller: Caller, rerun: Rerun) -> list[Matched] | None:
+    """None while it runs."""
+    try:
+        baseline = read_results(engine, caller, rerun.baseline_job_id, 1)
+        candidate = read_results(engine, caller, rerun.candidate_job_id, 1)
+    except ConflictError:
+        return None
+    return match(baseline, candidate, shared_cases=True)
+
+
+def _against_nothing(results: Results) -> list[Matched]:
+    """Without a baseline, every invention is new."""
+    return [Matched(case._replace(tally=Tally(0, 0), trials=()), case) for case in results.cases.values()]
+
+
+def _incomparable(gate: GatePlan, error: IncomparableError) -> Regressions:
+    """Grading again can take a job away from the baseline that it was checked against."""
+    names = [rule.rule for rule in regressions(gate, []).rules]
+    detail = f"The baseline no longer applies: {error}."
+    return Regressions([RuleResult(rule=name, status="unmeasured", detail=detail) for name in names], [])
+
+
+def _with_override(rule: RuleResult, override: Override | None) -> RuleResult:
+    if override is None or not rule.blocks:
+        return rule
+    return rule.model_copy(update={"status": "overridden", "override": override})
+
+
+def _verdict(totals: Totals, rules: Sequence[RuleResult], *, rerunning: bool) -> tuple[GateStatus, str]:
+    def those(status: str) -> str:
+        return ", ".join(rule.rule for rule in rules if rule.status == status)
+
+    if not totals.complete:
+        graded = f"{totals.trials.graded:,} of {totals.trials.total:,} trials graded"
+        return "incomplete", f"The job is incomplete ({totals.status}, with {graded}), so it passes no gate."
+    if failed := those("failed"):
+        return "failed", f"The gate failed on {failed}."
+    if unmeasured := those("unmeasured"):
+        return "incomplete", f"The gate could not measure {unmeasured}."
+    if rerunning:
+        return "incomplete", "The gate is waiting for its rerun."
+    overridden = those("overridden")
+    return (
+        "passed",
+        f"The gate passed, with an override of {overridden}." if overridden else "The gate passed.",
+    )
+
+
+def _can_rerun(
+    rules: Sequence[RuleResult], new: Sequence[NewInvention], baseline: Results | None, candidate: Results
+) -> bool:
+    if baseline is None or not candidate.totals.complete:
+        return False
+    models = (model for side in (baseline, candidate) for model in side.totals.plan.models.values())
+    return (
+        any(rule.rule == "inventions" and rule.status == "passed" for rule in rules)
+        and any(not one.cell.case.held_out for one in new)
+        and not any(model.recording for model in models)
+    )
+
+
+def _inventions(
+    db: sa.Connection, found: Sequence[NewInvention], baseline: Results | None, candidate: Results
+) -> list[Invention]:
+    linked = link_trials(db, [one.cell.view() for one in found], baseline, candidate, invented=True)
+    return [
+        Invention(
+            **dict(change),
+            p_value=hotspots.p_rise(one.cell.pair) if baseline else None,
+            confirmed_by=one.confirmed_by,
+        )
+        for one, change in zip(found, linked, strict=True)
+    ]
+
+
+def _notes(results: Results, matched: Sequence[Matched], rerun: Sequence[Matched]) -> list[str]:
+    notes = []
+    if 0 < len(matched) < len(results.cases):
+        notes.append(
+            f"The rules against the baseline cover the {len(matched):,} of {len(results.cases):,} cases "
+            "that it shares unchanged."
+        )
+    if ungraded := sum(side.trials.count(None) for case in rerun for side in case):
+        notes.append(f"Trials of the rerun that were not graded, and so confirm nothing: {ungraded:,}.")
+    return notes
