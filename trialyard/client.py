@@ -5,11 +5,11 @@ ClientError
     NoServiceError    nothing answered, or what answered is not Trialyard
 """
 
+import re
 import time
 import uuid
 from collections.abc import Iterator, Mapping
 from typing import Any, Self, TypeVar
-from urllib.parse import quote
 
 import httpx2
 from pydantic import BaseModel, ValidationError
@@ -21,11 +21,12 @@ from orchestrator.importing.options import ImportOptions
 from orchestrator.jobs.spec import JobSpec, RegradeSpec, RetrySpec
 from orchestrator.jobs.views import DryRun, Job, JobStatus, ProviderView
 from orchestrator.reports.views import Report
-from orchestrator.shapes import Page, Value
+from orchestrator.shapes import NAME_PATTERN, Page, Value
 from orchestrator.testsets.cases import Case
-from orchestrator.text import mend
 from orchestrator.trials.views import Trial, TrialDetail, TrialStatus
 from orchestrator.versions.views import Kind, Version
+from trialyard.section import body_of, path_of, query_of
+from trialyard.teams import Teams
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -68,7 +69,8 @@ class Client:
     silence more likely means a wrong address, and is reported sooner.
     """
 
-    def __init__(self, url: str, token: str, *, patience: float = 60) -> None:
+    def __init__(self, url: str, token: str, *, project: str | None = None, patience: float = 60) -> None:
+        """`project` is for a token of all projects. Any other acts in its own."""
         try:
             address = httpx2.URL(url)
         except httpx2.InvalidURL:
@@ -78,16 +80,22 @@ class Client:
         token = token.strip()
         if not (token and token.isascii() and token.isprintable()):
             raise ValueError("the token must be printable ASCII, and not empty")
+        if project is not None and not re.fullmatch(NAME_PATTERN, project):
+            raise ValueError("a project's name has only letters, digits, dots, dashes and underscores")
+        if address.path.rstrip("/").endswith("/v1"):
+            address = address.copy_with(path=address.path.rstrip("/").removesuffix("v1"))
         self.url = str(address).rstrip("/")
         self._patience = patience
         self._has_answered = False
         self._http = httpx2.Client(
             base_url=address,
-            headers={"Authorization": f"Bearer {token}"},
+            headers={"Authorization": f"Bearer {token}"}
+            | ({"X-Trialyard-Project": project} if project else {}),
             timeout=_TIMEOUT,
             # A proxy named in the environment cannot reach this machine's loopback, and would see the token.
             trust_env=address.host not in _LOOPBACK,
         )
+        self.teams = Teams(self)
 
     def __enter__(self) -> Self:
         return self
@@ -103,40 +111,40 @@ class Client:
     ) -> Version:
         """Store files, by relative path, as a version. The same content gives the same version."""
         parts = [("files", (path, content, "application/octet-stream")) for path, content in files.items()]
-        path = _path(_COLLECTIONS[kind], name, "versions")
+        path = path_of(_COLLECTIONS[kind], name, "versions")
         given = options.model_dump_json(exclude_defaults=True) if options else "{}"
         data = None if given == "{}" else {"import": given}
         return self._fetch(Version, "POST", path, files=parts, data=data, timeout=_UPLOAD_TIMEOUT)
 
     def versions(self, kind: Kind, name: str | None = None) -> Iterator[Version]:
         """Every version of a name or, without one, the latest version of each name."""
-        path = _path(_COLLECTIONS[kind]) if name is None else _path(_COLLECTIONS[kind], name, "versions")
+        path = path_of(_COLLECTIONS[kind]) if name is None else path_of(_COLLECTIONS[kind], name, "versions")
         return self._items(Page[Version], path)
 
     def version(self, kind: Kind, name: str, version: int) -> Version:
-        return self._fetch(Version, "GET", _path(_COLLECTIONS[kind], name, "versions", version))
+        return self._fetch(Version, "GET", path_of(_COLLECTIONS[kind], name, "versions", version))
 
     def cases(self, name: str, version: int) -> Iterator[Case]:
-        return self._items(Page[Case], _path("test-sets", name, "versions", version, "cases"))
+        return self._items(Page[Case], path_of("test-sets", name, "versions", version, "cases"))
 
     def providers(self) -> Iterator[ProviderView]:
-        return self._items(Page[ProviderView], _path("providers"))
+        return self._items(Page[ProviderView], path_of("providers"))
 
     def dry_run(self, spec: JobSpec) -> DryRun:
         """Check a job and estimate its cost, without starting it."""
-        return self._fetch(DryRun, "POST", _path("jobs", "dry-run"), json=_body(spec))
+        return self._fetch(DryRun, "POST", path_of("jobs", "dry-run"), json=body_of(spec))
 
     def submit(self, spec: JobSpec, *, idempotency_key: str | None = None) -> Job:
         """Start a job. The same key always gives the same job, so a lost reply cannot start a second."""
         headers = {"Idempotency-Key": idempotency_key or str(uuid.uuid4())}
-        return self._fetch(Job, "POST", _path("jobs"), json=_body(spec), headers=headers)
+        return self._fetch(Job, "POST", path_of("jobs"), json=body_of(spec), headers=headers)
 
     def jobs(self, *, status: JobStatus | None = None, test_set: str | None = None) -> Iterator[Job]:
         """Newest first."""
-        return self._items(Page[Job], _path("jobs"), status=status, test_set=test_set)
+        return self._items(Page[Job], path_of("jobs"), status=status, test_set=test_set)
 
     def job(self, job_id: str) -> Job:
-        return self._fetch(Job, "GET", _path("jobs", job_id))
+        return self._fetch(Job, "GET", path_of("jobs", job_id))
 
     def watch(self, job_id: str) -> Iterator[Job]:
         """The job as it progresses. The last one has ended."""
@@ -152,20 +160,22 @@ class Client:
         return next(job for job in self.watch(job_id) if not job.active)
 
     def cancel(self, job_id: str) -> Job:
-        return self._fetch(Job, "POST", _path("jobs", job_id, "cancel"))
+        return self._fetch(Job, "POST", path_of("jobs", job_id, "cancel"))
 
     def retry(self, job_id: str, spec: RetrySpec | None = None) -> Job:
         """Run again the trials that ended in an error."""
-        body = _body(spec or RetrySpec())
-        return self._fetch(Job, "POST", _path("jobs", job_id, "retry"), json=body, repeatable=False)
+        body = body_of(spec or RetrySpec())
+        return self._fetch(Job, "POST", path_of("jobs", job_id, "retry"), json=body, repeatable=False)
 
     def regrade(self, job_id: str, spec: RegradeSpec | None = None) -> Job:
         """Grade the stored records again, without calling the pipeline's models."""
-        body = _body(spec or RegradeSpec())
-        return self._fetch(Job, "POST", _path("jobs", job_id, "regrade"), json=body, repeatable=False)
+        body = body_of(spec or RegradeSpec())
+        return self._fetch(Job, "POST", path_of("jobs", job_id, "regrade"), json=body, repeatable=False)
 
     def report(self, job_id: str, *, revision: int | None = None) -> Report:
-        return self._fetch(Report, "GET", _path("jobs", job_id, "report"), params=_query(revision=revision))
+        return self._fetch(
+            Report, "GET", path_of("jobs", job_id, "report"), params=query_of(revision=revision)
+        )
 
     def trials(
         self,
@@ -175,27 +185,29 @@ class Client:
         category: str | None = None,
         case_id: str | None = None,
     ) -> Iterator[Trial]:
-        path = _path("jobs", job_id, "trials")
+        path = path_of("jobs", job_id, "trials")
         return self._items(Page[Trial], path, status=status, category=category, case_id=case_id)
 
     def trial(self, trial_id: int) -> TrialDetail:
-        return self._fetch(TrialDetail, "GET", _path("trials", trial_id))
+        return self._fetch(TrialDetail, "GET", path_of("trials", trial_id))
 
     def recording(self, job_id: str) -> bytes:
         """The job's replies as JSON Lines, which the `replay` provider answers from once pushed."""
-        return self._request("GET", _path("jobs", job_id, "recording")).content
+        return self._request("GET", path_of("jobs", job_id, "recording")).content
 
     def export_results(self, job_id: str, as_format: ExportFormat = "csv") -> Iterator[bytes]:
         """A file with a row for each trial, piece by piece."""
-        return self._download(_path("jobs", job_id, "exports", "results"), as_format)
+        return self._download(path_of("jobs", job_id, "exports", "results"), as_format)
 
     def export_cases(self, name: str, version: int, as_format: ExportFormat = "csv") -> Iterator[bytes]:
         """A file that gives the same cases when it is pushed, piece by piece."""
-        return self._download(_path("test-sets", name, "versions", version, "exports", "cases"), as_format)
+        return self._download(path_of("test-sets", name, "versions", version, "exports", "cases"), as_format)
 
     def export_notices(self, name: str, version: int, as_format: ExportFormat = "csv") -> Iterator[bytes]:
         """Every notice of the version's latest push, of which `Version.notices` has the first."""
-        return self._download(_path("test-sets", name, "versions", version, "exports", "notices"), as_format)
+        return self._download(
+            path_of("test-sets", name, "versions", version, "exports", "notices"), as_format
+        )
 
     def _download(self, path: str, as_format: ExportFormat) -> Iterator[bytes]:
         response = self._request("GET", path, params={"format": as_format}, stream=True)
@@ -209,7 +221,7 @@ class Client:
     def _items(self, page_model: type[Page[M]], path: str, **filters: str | None) -> Iterator[M]:
         cursor = None
         while True:
-            params = _query(**filters, limit=_PAGE_SIZE, cursor=cursor)
+            params = query_of(**filters, limit=_PAGE_SIZE, cursor=cursor)
             page = self._fetch(page_model, "GET", path, params=params)
             yield from page.items
             if (cursor := page.next_cursor) is None:
@@ -262,17 +274,3 @@ class Client:
         self._has_answered = True
         temporary = "Retry-After" in response.headers
         raise ServiceError(response.status_code, problem.detail, problem.errors, temporary=temporary)
-
-
-def _path(*parts: str | int) -> str:
-    # A part made of dots would otherwise be resolved as a step up the path.
-    escaped = (quote(mend(str(part)), safe="") for part in parts)
-    return "/v1/" + "/".join(part if part.strip(".") else part.replace(".", "%2E") for part in escaped)
-
-
-def _query(**values: str | int | None) -> dict[str, str]:
-    return {name: mend(str(value)) for name, value in values.items() if value is not None}
-
-
-def _body(spec: BaseModel) -> dict[str, Any]:
-    return spec.model_dump(mode="json", exclude_unset=True)

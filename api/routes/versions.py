@@ -64,7 +64,9 @@ def _add_routes(path: str, kind: Kind, push: Push) -> None:
             store_them = partial(testsets.push, options=options) if options else push
             pushed = await anyio.to_thread.run_sync(store_them, engine, caller, name, files)
         response.status_code = 201 if pushed.created else 200
-        return pushed.version
+        if pushed.created:
+            return pushed.version
+        return await anyio.to_thread.run_sync(store.beside_latest, engine, caller, pushed.version)
 
     @routes.get("", name=f"list_{kind}s")
     def latest(engine: Database, caller: Asker, window: Paging) -> Page[Version]:
@@ -96,7 +98,8 @@ async def _read_upload(
             elif isinstance(part, UploadFile):
                 parts.append((part.filename or "", await part.read()))
             else:
-                raise BadInputError.at("must be a file, whose name is its relative path", field=field)
+                message = "send multipart/form-data, with each file named by its relative path"
+                raise BadInputError.at(message, field=field[:50])
     return uploads.gather(parts), options
 
 

@@ -41,6 +41,14 @@ _MISNAMED = {
     "tools.py": TOOLS,
 }
 """Near misses, in lower case. Passed over in silence, they would leave a job without its rules or tools."""
+_MISPLACED = {
+    **{path.removeprefix(ENVIRONMENT): path for path in (STATE, POLICY, SCHEMAS)},
+    **{
+        f"{folder}policy{end}": POLICY
+        for folder in ("", ENVIRONMENT)
+        for end in (".txt", ".markdown", ".md.txt")
+    },
+}
 _WITHOUT_ENVIRONMENT = frozenset({"answer", "reply_contains", "fields", "steps", "graders"})
 _NEEDS_ENVIRONMENT = f"needs an environment, and there is no {TOOLS}"
 
@@ -134,8 +142,9 @@ def _collecting(problems: list[Problem]) -> Iterator[None]:
 
 
 def _layout_problems(files: Mapping[str, bytes]) -> Iterator[Problem]:
+    misnamed = _MISNAMED | (_MISPLACED if TOOLS in files else {})
     for path in files:
-        if (meant := _MISNAMED.get(path.lower())) and meant not in files:
+        if (meant := misnamed.get(path.lower())) and meant not in files:
             yield Problem(message=f"is not read under this name; call it {meant}", file=path)
     if TOOLS not in files and any(path.startswith(ENVIRONMENT) for path in files):
         yield Problem(message="is missing; an environment's tools are defined there", file=TOOLS)

@@ -20,7 +20,8 @@ from orchestrator.testsets import checks
 from orchestrator.testsets.attachments import Attached
 from orchestrator.testsets.cases import Case, Manifest
 from orchestrator.testsets.environment import EndState
-from orchestrator.testsets.examination import Examiner, GradingNeeds
+from orchestrator.testsets.examination import MANIFEST, Examiner, GradingNeeds
+from orchestrator.testsets.misspellings import doubtful_paths
 from orchestrator.testsets.reading import (
     TestSetContent,
     check_against_environment,
@@ -30,6 +31,7 @@ from orchestrator.testsets.tables import cases
 from orchestrator.text import storable
 from orchestrator.versions import store as versions
 from orchestrator.versions.store import Draft, Pushed
+from orchestrator.versions.views import Notice
 
 ENVIRONMENT_FOLDER = "environment/"
 _STATE_FILE = ENVIRONMENT_FOLDER + "state.json"
@@ -135,6 +137,8 @@ def _examine_cases(examiner: Examiner, content: TestSetContent) -> list[_Columns
     """Adds what it finds to the content's notices."""
     examined: list[_Columns] = []
     problems: list[Problem] = []
+    for message, name in doubtful_paths(content.manifest.grading, content.start):
+        content.notices.add(Notice(kind="doubtful", message=message, field=f"grading.{name}", file=MANIFEST))
     for case, line in zip(content.cases, content.lines, strict=True):
         try:
             seen = examiner.examine(case, content.cases_file, line)
@@ -143,6 +147,11 @@ def _examine_cases(examiner: Examiner, content: TestSetContent) -> list[_Columns
             if len(problems) >= MAX_PROBLEMS:
                 break
             continue
+        place = {"case_id": case.id, "file": content.cases_file, "line": line}
+        doubts = doubtful_paths(case.expected, content.start) if content.has_environment else ()
+        for message, name in doubts:
+            notice = Notice(kind="doubtful", message=message, field=f"expected.{name}")
+            seen.notices.append(notice.model_copy(update=place))
         for notice in seen.notices:
             content.notices.add(notice, held_out=case.holdout)
         attached = seen.attached.model_dump_json() if case.attachments else None

@@ -118,6 +118,14 @@ def find(db: sa.Connection, caller: Caller, kind: Kind, reference: str) -> Store
     raise NotFoundError(f"there is no {noun} {name!r}; {choices(name, names)}")
 
 
+def beside_latest(engine: sa.Engine, caller: Caller, version: Version) -> Version:
+    with engine.connect() as db:
+        latest = db.scalar(
+            sa.select(sa.func.max(versions.c.number)).where(_named(caller, version.kind, version.name))
+        )
+    return version if latest == version.version else version.model_copy(update={"latest": latest})
+
+
 def find_for_field(db: sa.Connection, caller: Caller, kind: Kind, reference: str, field: str) -> Stored:
     try:
         return find(db, caller, kind, reference)

@@ -38,6 +38,8 @@ class Notice(Value):
 class Version(VersionRef):
     kind: Kind
     created_at: datetime
+    latest: int | None = None
+    """In the answer to a push that matched an earlier version: the one that the bare name means."""
     cases: int | None = None
     """For a test set or a recording."""
     held_out: int | None = None

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.service import TOKEN, jsonl, ok
+from tests.service import COUNTER_TOOLS, TOKEN, jsonl, ok
 
 CASE = {"id": "a", "input": "Is it?", "expected": {"answer": "yes"}}
 GOOD = {"cases.jsonl": jsonl([CASE])}
@@ -21,6 +21,7 @@ GOOD = {"cases.jsonl": jsonl([CASE])}
         ),
         ({"cases.jsonl": jsonl([CASE | {"tags": "x"}])}, {"field": "tags", "message": "must be a list"}),
         (GOOD | {"environment/tools.py": "\nimport nowhere\n"}, {"file": "environment/tools.py", "line": 2}),
+        (GOOD | {"environment/tools.py": "", "policy.md": "Be kind."}, {"file": "policy.md"}),
         (GOOD | {"../outside.txt": "x"}, {"file": "../outside.txt"}),
         (GOOD | {"/etc/outside.txt": "x"}, {"file": "/etc/outside.txt"}),
         (GOOD | {"a": "x", "a/b": "x"}, {"file": "a"}),
@@ -42,6 +43,23 @@ def test_the_same_content_is_the_same_version(service):
         (201, 1),
         (200, 1),
         (201, 2),
+    ]
+    assert (again.json()["latest"], service.upload("same", GOOD).json()["latest"]) == (None, 2)
+
+
+def test_a_push_points_out_paths_that_look_misspelt(service):
+    expected = {
+        "changes": {"/orders/W1/staus": "done", "/orders/W2": {}},
+        "ignore": ["/logs/*", "/orders/*/seen"],
+    }
+    files = {
+        "cases.jsonl": jsonl([CASE | {"expected": expected}]),
+        "environment/tools.py": COUNTER_TOOLS,
+        "environment/state.json": '{"orders": {"W1": {"status": "new"}}}',
+    }
+    assert [notice["message"] for notice in ok(service.upload("misspelt", files))["notices"]] == [
+        "the starting state has no '/logs/*', nor any 'logs'",
+        "the starting state has no '/orders/W1/staus'; did you mean 'status'?",
     ]
 
 

@@ -2,11 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel
 
 from orchestrator.documents import YamlFile
 from orchestrator.errors import BadInputError
@@ -19,6 +21,8 @@ from trialyard.cli.terminal import tell
 from trialyard.cli.uploads import Upload, prepare
 from trialyard.client import Client, ServiceError
 
+M = TypeVar("M", bound=BaseModel)
+
 REPLAY = "replay/"
 
 _REFERENCE = re.compile(rf"{NAME_PATTERN}(@[0-9]+)?")
@@ -30,8 +34,8 @@ class _Mention:
 
     kind: Kind
     field: str
-    holder: dict[str, Any]
-    key: str
+    holder: Any
+    key: str | int
 
     @property
     def prefix(self) -> str:
@@ -44,10 +48,11 @@ class _Mention:
         self.holder[self.key] = self.prefix + reference
 
 
-class JobFile:
+class SpecFile(Generic[M]):
     """Reading one checks all that can be checked without a service, so a mistake pushes nothing."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, shape: type[M]) -> None:
+        self._shape = shape
         self._document = YamlFile(str(path), path.read_bytes())
         if not isinstance(self._document.value, dict):
             raise BadInputError.at("a job file is a mapping with `test_set` and `models`", file=str(path))
@@ -59,9 +64,9 @@ class JobFile:
         # Only now, since steps may share their settings through a YAML alias.
         for mention, upload in self._paths:
             mention.write(upload.name)
-        self._document.validate(JobSpec)
+        self._document.validate(self._shape)
 
-    def push(self, client: Client) -> JobSpec:
+    def push(self, client: Client) -> M:
         """The job, with each path replaced by the version that it was stored as."""
         references: dict[tuple[Kind, Path], str] = {}
         for mention, upload in self._paths:
@@ -71,7 +76,7 @@ class JobFile:
                 tell(f"Pushed {upload.kind.replace('_', ' ')} {references[key]}", "dim")
                 tell_notices(version, upload, tell)
             mention.write(references[key])
-        return self._document.validate(JobSpec)
+        return self._document.validate(self._shape)
 
     @contextmanager
     def locating_problems(self) -> Iterator[None]:
@@ -102,14 +107,28 @@ class JobFile:
         raise BadInputError(self._document.problem(message, mention.field))
 
 
+class JobFile(SpecFile[JobSpec]):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, JobSpec)
+
+
 def _mentions(job: dict[str, Any]) -> Iterator[_Mention]:
     kinds: tuple[Kind, ...] = ("test_set", "pipeline")
     for kind in kinds:
         if isinstance(job.get(kind), str):
             yield _Mention(kind, kind, job, kind)
-    if not isinstance(models := job.get("models"), dict):
-        return
-    for step, settings in models.items():
-        holder, key = (settings, "model") if isinstance(settings, dict) else (models, step)
-        if isinstance(model := holder.get(key), str) and model.startswith(REPLAY):
-            yield _Mention("recording", f"models.{step}", holder, key)
+    if isinstance(models := job.get("models"), dict):
+        yield from _recordings("models", models, models)
+    if isinstance(candidates := job.get("candidates"), dict):
+        for step, listed in candidates.items():
+            if isinstance(listed, list):
+                yield from _recordings(f"candidates.{step}", listed, range(len(listed)))
+
+
+def _recordings(field: str, models: Any, places: Iterable[str | int]) -> Iterator[_Mention]:
+    for place in places:
+        settings = models[place]
+        holder, key = (settings, "model") if isinstance(settings, dict) else (models, place)
+        model = settings.get("model") if isinstance(settings, dict) else settings
+        if isinstance(model, str) and model.startswith(REPLAY):
+            yield _Mention("recording", f"{field}.{place}", holder, key)

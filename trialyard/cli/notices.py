@@ -10,6 +10,7 @@ _HEADINGS = {
     "dropped": "Not carried over",
     "assumed": "How the file was read",
     "unsupported": "Expected values that the input does not support",
+    "doubtful": "Paths that look misspelt",
 }
 _LINES_OF_A_KIND = 20
 _PLACES_OF_A_LINE = 10
@@ -17,6 +18,11 @@ _PLACES_OF_A_LINE = 10
 
 def tell_notices(version: Version, upload: Upload, write: Callable[[str, str], None]) -> None:
     """Rows with the same notice share a line."""
+    if version.latest:
+        write(
+            f"That is an earlier version's content: {version.name} alone still means @{version.latest}.",
+            "yellow",
+        )
     unshown = 0
     for kind, count in version.notice_counts.items():
         alike: dict[tuple[str | None, str | None, str], list[Notice]] = defaultdict(list)

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from orchestrator.errors import BadInputError, NotFoundError
 from orchestrator.exporting.formats import ExportFormat
-from orchestrator.jobs.views import Job, JobStatus
+from orchestrator.jobs.views import BEYOND_RETRY, Job, JobStatus
 from orchestrator.reports.views import Report
 from orchestrator.shapes import NAME_PATTERN
 from orchestrator.trials.views import Trial, TrialStatus
@@ -172,8 +172,10 @@ def _suggest_next(client: Client, target: Target, job_report: Report) -> None:
     say()
     suggest("List the trials", target.command("trials", job_id))
     if counts.skipped:
-        suggest("Run what is left", target.command("retry", job_id, "--skipped"))
-    elif counts.error:
+        short_of_money = job_report.stop is not None and job_report.stop.kind == "budget"
+        more = ("--budget-usd", "NEW_TOTAL") if short_of_money else ()
+        suggest("Run what is left", target.command("retry", job_id, "--skipped", *more))
+    elif job_report.errors.keys() - BEYOND_RETRY:
         suggest("Retry the errors", target.command("retry", job_id))
     if counts.error and (trial := next(client.trials(job_id, status="error"), None)):
         suggest("Look at an error", target.command("show", trial.id))

@@ -34,7 +34,6 @@ class Target:
         """With `lasting`, refuse a stack that would stop when this command ends."""
         url = os.environ.get("TRIALYARD_URL")
         with self._remote(url) if url and self.data_dir is None else self._embedded(lasting) as client:
-            client._http.headers["X-Trialyard-Project"] = os.environ.get("TRIALYARD_PROJECT", "")
             yield client
 
     def command(self, *words: str | int) -> str:
@@ -47,10 +46,7 @@ class Target:
             tell("--config is not used: the service at TRIALYARD_URL has its own settings.", "yellow")
         if not (token := os.environ.get("TRIALYARD_TOKEN")):
             raise BadInputError.at("TRIALYARD_URL is set, so TRIALYARD_TOKEN must be set too")
-        try:
-            return Client(url, token)
-        except ValueError as error:
-            raise BadInputError.at(f"check TRIALYARD_URL and TRIALYARD_TOKEN: {error}") from None
+        return _client(url, token)
 
     @contextmanager
     def _embedded(self, lasting: bool) -> Iterator[Client]:
@@ -69,5 +65,14 @@ class Target:
                     f"start `{self.command('serve')}` first, or set TRIALYARD_URL",
                     field="--detach",
                 )
-            with Client(running.options.address.url, running.token) as client:
+            with _client(running.options.address.url, running.token) as client:
                 yield client
+
+
+def _client(url: str, token: str) -> Client:
+    try:
+        return Client(url, token, project=os.environ.get("TRIALYARD_PROJECT") or None)
+    except ValueError as error:
+        raise BadInputError.at(
+            f"check TRIALYARD_URL, TRIALYARD_TOKEN and TRIALYARD_PROJECT: {error}"
+        ) from None

@@ -13,7 +13,6 @@ from orchestrator.errors import BadInputError, problems_of
 from trialyard.cli.reading import AsJson
 from trialyard.cli.target import DataDir, Target
 from trialyard.cli.terminal import print_bytes, print_json, say, table, tell, usd
-from trialyard.teams import Teams
 
 _PANEL = "Teams"
 
@@ -38,7 +37,7 @@ def set_project(
     except ValidationError as error:
         raise BadInputError(*problems_of(error)) from None
     with Target(data_dir).connect() as client:
-        made = Teams(client).put_project(name, spec)
+        made = client.teams.put_project(name, spec)
     if as_json:
         print_json(made)
     else:
@@ -49,7 +48,7 @@ def set_project(
 def list_projects(as_json: AsJson = False, data_dir: DataDir = None) -> None:
     """List projects, with what each has spent this month."""
     with Target(data_dir).connect() as client:
-        found = list(Teams(client).projects())
+        found = list(client.teams.projects())
     (print_json if as_json else _print_projects)(found)
 
 
@@ -71,7 +70,7 @@ def create_token(
     except ValidationError as error:
         raise BadInputError(*problems_of(error)) from None
     with Target(data_dir).connect() as client:
-        made = Teams(client).create_token(spec)
+        made = client.teams.create_token(spec)
     if as_json:
         print_json(made)
     else:
@@ -83,7 +82,7 @@ def create_token(
 def list_tokens(as_json: AsJson = False, data_dir: DataDir = None) -> None:
     """List the project's tokens."""
     with Target(data_dir).connect() as client:
-        found = list(Teams(client).tokens())
+        found = list(client.teams.tokens())
     if as_json:
         print_json(found)
         return
@@ -98,7 +97,7 @@ def list_tokens(as_json: AsJson = False, data_dir: DataDir = None) -> None:
 def revoke_token(name: str, data_dir: DataDir = None) -> None:
     """Stop a token from working, at once."""
     with Target(data_dir).connect() as client:
-        say(f"Revoked the token {Teams(client).revoke_token(name).name!r}.")
+        say(f"Revoked the token {client.teams.revoke_token(name).name!r}.")
 
 
 @commands.command(rich_help_panel=_PANEL)
@@ -111,7 +110,7 @@ def audit(
 ) -> None:
     """List changes, overrides and reads of held-out cases, newest first."""
     with Target(data_dir).connect() as client:
-        found = list(islice(Teams(client).audit(kind=kind, actor=actor), limit))
+        found = list(islice(client.teams.audit(kind=kind, actor=actor), limit))
     if as_json:
         print_json(found)
         return

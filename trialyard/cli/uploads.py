@@ -172,7 +172,11 @@ def _within_limits(path: Path, found: Iterator[tuple[str, Path]]) -> dict[str, P
 def _role(path: Path) -> Kind | Literal["job"] | None:
     """What a neighbour of the files to push is, if it is anything of ours. It need not be well formed."""
     try:
-        if _is_short_yaml(path) and {"test_set", "models"} <= _mapping(path).keys():
+        keys = set(_mapping(path)) if _is_short_yaml(path) else set()
+        if {"test_set", "models"} <= keys or {"candidates", "requirements"} <= keys:
+            return "job"
+        # A shell makes the file empty before the command whose report goes there starts.
+        if path.suffix == ".json" and path.is_file() and _is_report(_head(path)):
             return "job"
         return kind_of(path)
     except BadInputError:
@@ -182,6 +186,10 @@ def _role(path: Path) -> Kind | Literal["job"] | None:
 def _is_short_yaml(path: Path) -> bool:
     """Only a file of cases may be longer."""
     return path.suffix in _YAML and path.is_file() and path.stat().st_size <= MAX_YAML_SIZE
+
+
+def _is_report(start: bytes) -> bool:
+    return not start or b'\n  "pass_hat_k": {' in start
 
 
 def _mapping(path: Path) -> dict[str, object]:
