@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import typer
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, JsonValue, RootModel, ValidationError
 
 from orchestrator.errors import BadInputError, problems_of
 from orchestrator.jobs.spec import JobSpec, ModelSettings, RegradeSpec, RetrySpec
 from orchestrator.jobs.views import DryRun, Job
+from orchestrator.reports.views import Report
 from trialyard import samples
 from trialyard.cli.exits import Exit
 from trialyard.cli.job_file import JobFile
@@ -28,6 +29,10 @@ M = TypeVar("M", bound=BaseModel)
 
 DEMO_BUDGET_USD = Decimal(3)
 _DEMO_MAX_TOKENS = 2048
+_SAMPLES = {
+    "returns": (samples.RETURNS, "a shop's returns desk, an agent with tools"),
+    "intake": (samples.INTAKE, "a merchant's order intake, from emails to forms in three steps"),
+}
 
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="A job's id.")]
 Detach = Annotated[bool, typer.Option("--detach", help="Print the job's id and return without waiting.")]
@@ -59,27 +64,46 @@ def demo(
         str | None,
         typer.Option(metavar="PROVIDER/MODEL", help=f"Run it live, for at most {usd(DEMO_BUDGET_USD)}."),
     ] = None,
+    sample: Annotated[
+        Literal["returns", "intake"] | None,
+        typer.Option(help="Run only this one. Default: both, or with --model, returns."),
+    ] = None,
     as_json: AsJson = False,
     data_dir: DataDir = None,
     config: Config = None,
 ) -> None:
-    """Run a sample agent test set. Needs no key."""
+    """Run a sample agent and a sample pipeline. Needs no key."""
     live = None if model is None else _options(ModelSettings, model=model, max_tokens=_DEMO_MAX_TOKENS)
-    job_file = JobFile(samples.RETURNS / "job.yaml")
-    if live:
-        tell(f"Running a shop's returns desk on {live.model}, which also plays the customer.")
-    else:
-        tell(
-            "Replaying a shop's returns desk. The conversations are model-written samples, not a measurement."
-        )
+    names = [sample or "returns"] if sample or live else list(_SAMPLES)
+    if not live:
+        tell("The replies are model-written samples, not a measurement.")
     target = Target(data_dir, config)
     with target.connect() as client:
-        spec = job_file.push(client)
-        if live:
-            spec = spec.model_copy(update={"models": {"default": live}, "budget_usd": DEMO_BUDGET_USD})
-        _see_through(client, target, _submit(client, spec), detach=False, as_json=as_json)
-        if not as_json:
-            suggest("Start your own", "trialyard init")
+        # The first runs last, so that it is the job which `trialyard report` then shows.
+        reports = {name: _run_sample(client, target, name, live) for name in reversed(names)}
+        if as_json:
+            first, *others = names
+            beside = {name: reports[name].model_dump(mode="json") for name in others}
+            print_json(RootModel[JsonValue](reports[first].model_dump(mode="json") | beside))
+            if not all(report.complete for report in reports.values()):
+                raise typer.Exit(Exit.INCOMPLETE)
+            return
+        for name in names:
+            say()
+            say(_SAMPLES[name][1].capitalize(), "bold underline")
+            present(client, target, reports[name], as_json=False)
+        suggest("Start your own", "trialyard init")
+
+
+def _run_sample(client: Client, target: Target, name: str, live: ModelSettings | None) -> Report:
+    folder, about = _SAMPLES[name]
+    tell(f"Running {about}, on {live.model}." if live else f"Replaying {about}.")
+    spec = JobFile(folder / "job.yaml").push(client)
+    if live:
+        spec = spec.model_copy(update={"models": {"default": live}, "budget_usd": DEMO_BUDGET_USD})
+    job = _submit(client, spec)
+    _follow(client, target, job)
+    return client.report(job.id)
 
 
 def cancel(job_id: JobId, as_json: AsJson = False, data_dir: DataDir = None, config: Config = None) -> None:

@@ -84,7 +84,7 @@ def _problem(check: str, path: Path, what: str) -> Problem:
 
 
 def _is_wrapped(field: Any) -> bool:
-    return isinstance(field, dict) and "value" in field and field.keys() <= {"value", "quote"}
+    return isinstance(field, dict) and "value" in field and ("quote" in field or len(field) == 1)
 
 
 def _is_blank(field: Any) -> bool:
