@@ -14,6 +14,9 @@ from orchestrator.versions.store import Draft, Pushed, Stored
 from orchestrator.versions.tables import version_files
 
 _OF_A_TEST_SET = re.compile(r"(.*/)?(test-set\.ya?ml|cases\.(jsonl?|ya?ml|csv|tsv|xlsx))", re.IGNORECASE)
+_DATA = (".json", ".jsonl", ".yaml", ".yml", ".csv", ".tsv")
+# A version keeps its cases parsed, so a file of them under another name is known only by this key or column.
+_EXPECTS = re.compile(rb'\bexpected"?[ \t]*:|\A(?:[^\n]*[,;\t])?"?expected[.",;\t\r\n]', re.IGNORECASE)
 
 
 def push(engine: sa.Engine, caller: Caller, name: str, files: Mapping[str, bytes]) -> Pushed:
@@ -39,4 +42,5 @@ def files_for_code(db: sa.Connection, version_id: int, test_set_id: int) -> dict
     )
     files = versions.load_files(db, version_id)
     hidden = {*db.scalars(same), *filter(_OF_A_TEST_SET.fullmatch, files)}
+    hidden |= {path for path, raw in files.items() if path.lower().endswith(_DATA) and _EXPECTS.search(raw)}
     return {path: raw for path, raw in files.items() if path.endswith(".py") or path not in hidden}

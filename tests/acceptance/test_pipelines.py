@@ -32,13 +32,15 @@ def test_the_intake_example_shows_every_verdict_and_names_the_step_that_went_wro
 
 def test_each_step_has_its_own_model_and_cost_and_its_code_never_sees_the_answers(service, model):
     cases = jsonl([{"id": "a", "input": "Hi", "expected": {"answer": "look.py pipeline.yaml towns.txt"}}])
-    test_set = service.push("beside", {"mine.jsonl": cases})
+    test_set = service.push("beside", {"cases.jsonl": cases, "key.txt": "Secret"})
     pipeline = {
         "pipeline.yaml": "steps: [{name: a}, {name: b, prompt: '{{ steps.a | upper }}'}, "
         "{name: c, code: 'look.py:look'}]",
         "look.py": "import os\ndef look(): return ' '.join(sorted(os.listdir()))",
         "towns.txt": "Leeds",
         "copy.jsonl": cases,
+        "sheet.csv": "input,expected\nHi,Secret",
+        "notes.txt": "Secret",
         "cases.jsonl": cases.replace("Hi", "An older version"),
     }
     models = {"default": "claude/m", "a": {"model": "local/m", "max_tokens": 77}}
