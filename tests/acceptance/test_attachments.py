@@ -55,11 +55,11 @@ def test_a_file_reaches_the_step_that_reads_the_case_and_is_kept_nowhere_else(se
     assert not any(base64.b64encode(raw).decode()[:40] in kept for raw in FILES.values())
 
 
-@pytest.mark.parametrize(("total", "wrong", "invented"), [(250, 2, 0), (999, 1, 1)])
-def test_a_value_is_invented_only_where_the_file_can_be_read(service, model, bills, total, wrong, invented):
+@pytest.mark.parametrize(("total", "in_the_pdf"), [(250, "wrong"), (999, "invented")])
+def test_a_value_is_invented_only_where_the_file_can_be_read(service, model, bills, total, in_the_pdf):
     model.handler = lambda seen: json.dumps({"total": total})
-    fields = service.run(bills)["fields"]
-    assert (fields["wrong"], fields["invented"]) == (wrong, invented)
+    trials = service.details(service.run(bills)["job_id"])
+    assert [trial["grades"][0]["fields"][0]["verdict"] for trial in trials] == [in_the_pdf, "wrong"]
 
 
 def test_a_cap_that_has_room_for_the_words_but_not_the_file_sends_nothing(service, model, bills):

@@ -3,12 +3,26 @@
 import json
 from contextlib import ExitStack
 
+import jsonschema
 import pytest
 
-from tests.beds.local_model import WINDOW, serving
+from tests.beds.local_model import WINDOW, grammar_for, serving
+from tests.conftest import CHECKOUT
 from tests.service import INPUT_PRICE, OUTPUT_PRICE, Service, jsonl
 
 pytestmark = [pytest.mark.heavy, pytest.mark.parametrize("kind", ["openai", "anthropic"])]
+
+INTAKE = CHECKOUT / "examples" / "intake"
+SCHEMAS = {"detect": "detect.schema.json", "extract": "form.schema.json"}
+CASES = ("cement", "bricks", "advert")
+
+
+def schema_of(step):
+    return json.loads((INTAKE / "pipeline" / SCHEMAS[step]).read_bytes())
+
+
+def files_of(folder):
+    return {path.name: path.read_bytes() for path in (INTAKE / folder).iterdir() if path.is_file()}
 
 
 def provider(name, kind, url):
@@ -25,6 +39,10 @@ def service(postgres, redis, tmp_path_factory):
     with ExitStack() as stack:
         url = stack.enter_context(serving("--embeddings", "--pooling", "mean"))
         settings = provider("openai", "openai", url) + provider("anthropic", "anthropic", url)
+        # llama.cpp ignores the schema of a Messages request, so each step's is built into a server of its own.
+        for step in SCHEMAS:
+            bound = stack.enter_context(serving("--grammar", grammar_for(url, schema_of(step))))
+            settings += provider(f"anthropic-{step}", "anthropic", bound)
         postgres.start()
         redis.start()
         folder = tmp_path_factory.mktemp("local-model")
@@ -41,7 +59,7 @@ def assert_paid_as_counted(service, report):
         """SELECT state, estimated, input_tokens + cache_read_tokens, output_tokens, max_tokens,
                   calls.cost_usd, reserved_usd
            FROM calls JOIN trials ON trials.id = trial_id
-           WHERE job_id = %s AND reply->>'stop' <> 'context'""",
+           WHERE job_id = %s AND reply->>'stop' IS DISTINCT FROM 'context'""",
         report["job_id"],
     )
     assert calls
@@ -69,3 +87,29 @@ def test_a_question_is_answered_and_graded_by_embeddings_and_an_overflow_is_a_fa
     assert "Paris" in answer["message"]["content"]
     (cosine,) = json.loads(embedding["message"]["content"])
     assert (short["status"], 0.1 < cosine < 1) == ("passed", True)
+
+
+def test_the_intake_pipeline_fills_in_forms_that_are_graded_field_by_field(service, kind):
+    files = files_of("test-set")
+    cases = (case for case in map(json.loads, files["cases.jsonl"].splitlines()) if case["id"] in CASES)
+    test_set = service.push("intake", files | {"cases.jsonl": jsonl(cases)})
+    pipeline = service.push("intake", files_of("pipeline"), "pipelines")
+    models = {step: smol(kind if kind == "openai" else f"{kind}-{step}", 300) for step in SCHEMAS}
+    report = service.run(test_set, pipeline=pipeline, models=models)
+    assert_paid_as_counted(service, report)
+    trials = service.details(report["job_id"])
+    assert len(trials) == len(CASES)
+    print(
+        [(t["category"], t["cause"], [c["reply"]["message"]["content"] for c in t["calls"]]) for t in trials]
+    )
+    # So small a model may repeat itself until its limit. Whatever it finishes must fit the schema.
+    assert all(t["record"]["failure"] is None or t["category"] == "truncated" for t in trials)
+    finished = [call for trial in trials for call in trial["calls"] if call["reply"]["stop"] == "end"]
+    for call in finished:
+        jsonschema.validate(json.loads(call["reply"]["message"]["content"]), schema_of(call["step"]))
+    assert {call["step"] for call in finished} == set(SCHEMAS)
+    whole = [trial for trial in trials if trial["record"]["failure"] is None]
+    assert whole
+    for trial in whole:
+        marked = {mark["field"] for mark in trial["grades"][0]["fields"] if mark["verdict"]}
+        assert marked == {"is_request", *schema_of("extract")["properties"]}
