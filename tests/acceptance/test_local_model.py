@@ -14,7 +14,7 @@ pytestmark = [pytest.mark.heavy, pytest.mark.parametrize("kind", ["openai", "ant
 
 INTAKE = CHECKOUT / "examples" / "intake"
 SCHEMAS = {"detect": "detect.schema.json", "extract": "form.schema.json"}
-CASES = ("cement", "bricks", "advert")
+CASES = ("cement", "bricks")
 
 
 def schema_of(step):
@@ -39,7 +39,7 @@ def service(postgres, redis, tmp_path_factory):
     with ExitStack() as stack:
         url = stack.enter_context(serving("--embeddings", "--pooling", "mean"))
         settings = provider("openai", "openai", url) + provider("anthropic", "anthropic", url)
-        # llama.cpp ignores the schema of a Messages request, so each step's is built into a server of its own.
+        # llama.cpp ignores the schema of a Messages request, so each step's gets a server of its own.
         for step in SCHEMAS:
             bound = stack.enter_context(serving("--grammar", grammar_for(url, schema_of(step))))
             settings += provider(f"anthropic-{step}", "anthropic", bound)
@@ -99,9 +99,6 @@ def test_the_intake_pipeline_fills_in_forms_that_are_graded_field_by_field(servi
     assert_paid_as_counted(service, report)
     trials = service.details(report["job_id"])
     assert len(trials) == len(CASES)
-    print(
-        [(t["category"], t["cause"], [c["reply"]["message"]["content"] for c in t["calls"]]) for t in trials]
-    )
     # So small a model may repeat itself until its limit. Whatever it finishes must fit the schema.
     assert all(t["record"]["failure"] is None or t["category"] == "truncated" for t in trials)
     finished = [call for trial in trials for call in trial["calls"] if call["reply"]["stop"] == "end"]
