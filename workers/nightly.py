@@ -2,12 +2,13 @@
 
 import sqlalchemy as sa
 
+from orchestrator.drift.judging import judge_ended
 from orchestrator.schedules.firing import fire_due
 from workers.duties import Duty
 
 
 def duties() -> list[Duty]:
-    return [Duty("firing", _fire)]
+    return [Duty("firing", _fire), Duty("judging", judge_ended, every_seconds=0.5)]
 
 
 def _fire(engine: sa.Engine) -> None:

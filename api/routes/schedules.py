@@ -3,21 +3,28 @@
 from datetime import UTC, datetime
 from typing import Annotated
 
-from fastapi import APIRouter, Path
+from fastapi import APIRouter, Depends, Path
 
 from api.parameters import Asker, Database, Paging
 from orchestrator.alerts import store as alerts
 from orchestrator.alerts.views import Alert, AlertDetail, AlertKind, AlertState
 from orchestrator.database.engine import snapshot
+from orchestrator.drift import judging
 from orchestrator.errors import BadInputError
 from orchestrator.jobs.queries import get_job
 from orchestrator.jobs.views import Job
 from orchestrator.schedules import firing, store
-from orchestrator.schedules.spec import ScheduleSpec
+from orchestrator.schedules.spec import AcceptSpec, ScheduleSpec, SeedSpec
 from orchestrator.schedules.views import Night, Schedule
 from orchestrator.shapes import Page
 
-router = APIRouter(prefix="/v1", tags=["schedules"])
+
+def _catch_up(engine: Database, caller: Asker) -> None:
+    caller.require("viewer")
+    judging.judge_ended(engine, caller)
+
+
+router = APIRouter(prefix="/v1", tags=["schedules"], dependencies=[Depends(_catch_up)])
 
 AlertId = Annotated[int, Path(ge=1, lt=2**63)]
 
@@ -83,6 +90,22 @@ def pause_schedule(name: str, engine: Database, caller: Asker) -> Schedule:
 def resume_schedule(name: str, engine: Database, caller: Asker) -> Schedule:
     with engine.begin() as db:
         store.resume(db, caller, name, datetime.now(UTC))
+        return store.get_schedule(db, caller, name)
+
+
+@router.post("/schedules/{name}/seed")
+def seed_schedule(name: str, engine: Database, caller: Asker, spec: SeedSpec | None = None) -> Schedule:
+    """Build its history with runs back to back. They stop at the first that is incomplete."""
+    with engine.begin() as db:
+        store.seed(db, caller, name, spec or SeedSpec())
+        return store.get_schedule(db, caller, name)
+
+
+@router.post("/schedules/{name}/accept")
+def accept_level(name: str, engine: Database, caller: Asker, spec: AcceptSpec | None = None) -> Schedule:
+    """Take the last complete night as the new normal, and resolve the alert about it."""
+    with engine.begin() as db:
+        judging.accept(db, caller, name, spec.kind if spec else None)
         return store.get_schedule(db, caller, name)
 
 

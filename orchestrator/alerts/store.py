@@ -25,8 +25,9 @@ def raise_alert(
     step: str | None = None,
     job_id: str | None = None,
     explanation: Explanation | None = None,
+    tell_again: bool = False,
 ) -> None:
-    """One that is already firing is brought up to date, and nobody is told again."""
+    """One that is already firing is brought up to date, and nobody hears of it unless `tell_again`."""
     key = {"project": project, "kind": kind, "subject": subject}
     facts = {
         "summary": storable(summary),
@@ -36,7 +37,11 @@ def raise_alert(
         "explanation": explanation and explanation.model_dump(mode="json"),
     }
     firing = sa.update(alerts).filter_by(state="firing", **key)
-    if db.execute(firing.values(updated_at=sa.func.now(), **facts)).rowcount:
+    if tell_again:
+        firing = firing.values(acknowledged_at=None, acknowledged_by=None)
+    if row := db.execute(firing.values(updated_at=sa.func.now(), **facts).returning(alerts)).first():
+        if tell_again:
+            _announce(db, row)
         return
     new = insert(alerts).values(**key, **facts).on_conflict_do_nothing()
     if row := db.execute(new.returning(alerts)).first():

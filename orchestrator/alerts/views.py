@@ -28,7 +28,7 @@ class Shift(Value):
 
 
 class CaseShift(Shift):
-    """Of the case's pass rate."""
+    """Of one case."""
 
     case_id: str
     holdout: bool = False

@@ -16,7 +16,7 @@ from orchestrator.jobs.tables import jobs
 from orchestrator.schedules import budget
 from orchestrator.schedules.cron import next_due
 from orchestrator.schedules.spec import ScheduleSpec
-from orchestrator.schedules.store import change, schedule_row
+from orchestrator.schedules.store import SCHEDULES, change, schedule_row
 from orchestrator.schedules.tables import nights, schedules
 from orchestrator.schedules.views import Trigger
 
@@ -33,7 +33,7 @@ def fire_due(engine: sa.Engine, now: datetime) -> None:
     with engine.connect() as db:
         ids = db.scalars(sa.select(schedules.c.id).where(wanted).order_by(schedules.c.next_due_at)).all()
     for schedule_id in ids:
-        this = sa.select(schedules).where(schedules.c.id == schedule_id, wanted)
+        this = SCHEDULES.where(schedules.c.id == schedule_id, wanted)
         try:
             with brief(engine) as db:
                 if row := db.execute(this.with_for_update(skip_locked=True)).first():

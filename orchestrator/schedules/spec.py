@@ -1,6 +1,6 @@
 """What a caller asks for: the same fields in a schedule file and in `POST /v1/schedules`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, StrictBool, StrictInt
 
@@ -20,6 +20,11 @@ class ScheduleSpec(Input):
     """Run a borderline night again before anyone is told."""
     paused: StrictBool | None = None
     """Left out, a schedule that exists stays as it is."""
+
+
+class AcceptSpec(Input):
+    kind: Literal["drift", "inventions", "cost", "latency"] | None = None
+    """Left out, each of them that is firing."""
 
 
 class SeedSpec(Input):

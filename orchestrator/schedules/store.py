@@ -9,16 +9,19 @@ from sqlalchemy.dialects.postgresql import insert
 from orchestrator.access.caller import Caller
 from orchestrator.alerts import store as alerts
 from orchestrator.database.pages import Window, read_page
-from orchestrator.drift.watch import Watch
 from orchestrator.errors import BadInputError, ConflictError, NotFoundError, choices
 from orchestrator.jobs.planning import make_plan
 from orchestrator.schedules import budget
 from orchestrator.schedules.cron import next_due
-from orchestrator.schedules.spec import ScheduleSpec
+from orchestrator.schedules.spec import ScheduleSpec, SeedSpec
 from orchestrator.schedules.tables import nights, schedules
 from orchestrator.schedules.views import Night, Schedule
 from orchestrator.shapes import Page
+from orchestrator.statistics.drift_tracks import WARM_NIGHTS
 
+SCHEDULES = sa.select(*(column for column in schedules.c if column is not schedules.c.watch))
+"""Without the detectors' state, which is large."""
+_SEEDED_NIGHTS = 14
 _NIGHTS = sa.select(*(nights.c[name] for name in Night.model_fields))
 
 
@@ -54,6 +57,12 @@ def resume(db: sa.Connection, caller: Caller, name: str, now: datetime) -> None:
         change(db, row, next_due_at=next_due(row.spec["cron"], row.spec["timezone"], now))
 
 
+def seed(db: sa.Connection, caller: Caller, name: str, spec: SeedSpec) -> None:
+    row = schedule_row(db, caller, name, lock=True)
+    owed = max(_SEEDED_NIGHTS - row.history_nights, 0) if spec.nights is None else spec.nights
+    change(db, row, runs_owed=owed, owed_for="seed")
+
+
 def delete(db: sa.Connection, caller: Caller, name: str) -> None:
     """With its history. Its jobs and alerts stay."""
     row = schedule_row(db, caller, name, lock=True)
@@ -69,7 +78,7 @@ def change(db: sa.Connection, row: Any, **values: object) -> None:
 def schedule_row(db: sa.Connection, caller: Caller, name: str, *, lock: bool = False) -> Any:
     """A lock is for a change, so it takes a runner."""
     caller.require("runner" if lock else "viewer")
-    query = sa.select(schedules).filter_by(project=caller.project, name=name)
+    query = SCHEDULES.filter_by(project=caller.project, name=name)
     row = db.execute(query.with_for_update() if lock else query).first()
     if row is None:
         known = db.scalars(sa.select(schedules.c.name).filter_by(project=caller.project))
@@ -83,7 +92,7 @@ def get_schedule(db: sa.Connection, caller: Caller, name: str) -> Schedule:
 
 def list_schedules(db: sa.Connection, caller: Caller, window: Window) -> Page[Schedule]:
     caller.require("viewer")
-    query = sa.select(schedules).filter_by(project=caller.project)
+    query = SCHEDULES.filter_by(project=caller.project)
     return read_page(db, query, schedules.c.id, window, lambda row: _view(db, row))
 
 
@@ -128,7 +137,6 @@ def _stored(spec: ScheduleSpec) -> dict[str, Any]:
 
 
 def _view(db: sa.Connection, row: Any) -> Schedule:
-    watch = Watch.model_validate(row.watch or {})
     return Schedule(
         **row.spec,
         spent_this_month_usd=budget.spent_this_month(db, row),
@@ -136,8 +144,8 @@ def _view(db: sa.Connection, row: Any) -> Schedule:
         next_due_at=row.next_due_at,
         last_success_at=row.last_success_at,
         last_night=next(iter(_nights(db, row.id, Window(limit=1)).items), None),
-        warming_up=watch.warming_up,
-        history_nights=watch.history_nights,
+        warming_up=row.history_nights < WARM_NIGHTS,
+        history_nights=row.history_nights,
         runs_owed=row.runs_owed,
         firing=list(alerts.firing_for(db, row.project, row.name)),
         created_at=row.created_at,

@@ -20,6 +20,7 @@ schedules = sa.Table(
     sa.Column("owed_for", sa.Text),
     # When the last complete job ended.
     sa.Column("last_success_at", Time),
+    counter("history_nights"),
     # What the drift detectors carry from one night to the next.
     sa.Column("watch", Json),
     sa.Column("created_by", sa.Text, nullable=False),

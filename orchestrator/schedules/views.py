@@ -8,7 +8,7 @@ from pydantic import JsonValue
 from orchestrator.shapes import Usd, Value
 
 Trigger = Literal["cron", "manual", "seed", "rerun"]
-Verdict = Literal["warming_up", "steady", "borderline", "drift", "incomplete", "cancelled"]
+Verdict = Literal["warming_up", "steady", "borderline", "drift", "incomplete"]
 
 
 class Night(Value):

@@ -96,6 +96,10 @@ class Track:
         self.baseline = _pooled(night, sample)
         self.history = 1
 
+    @property
+    def beyond_doubt(self) -> bool:
+        return self.score >= _BEYOND_DOUBT
+
     def _score(self, pairs: Pairs, history: int, amount: Amount | None) -> float:
         if amount is None:
             return rate_score(pairs, clumping(self.baseline))
@@ -125,7 +129,7 @@ class Track:
         self.run = self.run + 1 if self.cusum else 0
         slow = self.cusum >= _SLOW_LIMIT - math.log(share) / (2 * _SLACK) and self.score > slack
         doubted, self.doubted = self.doubted, False
-        if patient and not doubted and self.score < _BEYOND_DOUBT:
+        if patient and not doubted and not self.beyond_doubt:
             self.doubted = sudden or slow or self.score >= _BORDERLINE - math.log(share) / 3
         elif sudden:
             self.alarm = Alarm("sudden", 1, self.score)

@@ -28,6 +28,7 @@ def _schedules() -> None:
         sa.Column("runs_owed", sa.Integer(), server_default="0", nullable=False),
         sa.Column("owed_for", sa.Text()),
         sa.Column("last_success_at", _TIME),
+        sa.Column("history_nights", sa.Integer(), server_default="0", nullable=False),
         sa.Column("watch", sa.JSON()),
         sa.Column("created_by", sa.Text(), nullable=False),
         sa.Column("created_at", _TIME, server_default=_NOW, nullable=False),
