@@ -8,7 +8,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import count, islice
+from itertools import count, islice, product
 
 import numpy as np
 
@@ -26,12 +26,12 @@ class Suite:
     trials: int
     beta: tuple[float, float]
     """What the cases' pass rates are drawn from."""
-    steps: int = 3
+    steps: int = 1
     clumped: float = 0
     """The chance that all of a night's trials of a case go the same way."""
 
     def __str__(self) -> str:
-        return f"{self.cases} x {self.trials}"
+        return f"{self.cases} x {self.trials}" + (f", {self.steps} steps" if self.steps > 1 else "")
 
 
 HARD, EASY = Suite(50, 4, (0.64, 0.86)), Suite(20, 5, (4.5, 0.5))
@@ -126,7 +126,9 @@ def other_figure(kind: Kind, random: np.random.Generator, rise: float = 1) -> It
             whole_night = random.lognormal(0, 0.15 if kind == "latency" else 0.03)
             steps = 3 * factor * usual * whole_night * random.lognormal(0, 0.5, shape)
             job = steps.sum(axis=0)
-        detectors.observe(kind, night, {JOB: sample_of(job), "a": sample_of(steps[0]), "b": sample_of(steps[1])})
+        detectors.observe(
+            kind, night, {JOB: sample_of(job), "a": sample_of(steps[0]), "b": sample_of(steps[1])}
+        )
         yield detectors.firing
 
 
@@ -153,12 +155,13 @@ def main() -> None:
 
 
 def _false_alarms(years: int, _: int, random: np.random.Generator) -> None:
-    for suite in (HARD, EASY):
+    for suite in (HARD, EASY, replace(HARD, steps=3), replace(EASY, steps=3)):
         show_rate(f"False alarms, {suite}", false_alarms(suite, years, random), years)
 
 
 def _detection(_: int, runs: int, random: np.random.Generator) -> None:
-    for suite, points, within in ((HARD, 15, 1), (EASY, 15, 1), (HARD, 5, 7)):
+    for steps, (size, points, within) in product((1, 3), ((HARD, 15, 1), (EASY, 15, 1), (HARD, 5, 7))):
+        suite = replace(size, steps=steps)
         share = caught(suite, lambda schedule, by=points: schedule.lower(by), within, runs, random)
         show_share(f"{points} points down, caught by night {within}, {suite}", share, runs)
 
@@ -176,7 +179,9 @@ def _others(years: int, runs: int, random: np.random.Generator) -> None:
     for kind, rise in rises.items():
         alarms = sum(alerts_in(other_figure(kind, random), HISTORY + 365) for _ in range(years))
         show_rate(f"False alarms of {kind}, {HARD}", alarms / years, years)
-        spells = (list(islice(other_figure(kind, random, rise), HISTORY - 1, HISTORY + 3)) for _ in range(runs))
+        spells = (
+            list(islice(other_figure(kind, random, rise), HISTORY - 1, HISTORY + 3)) for _ in range(runs)
+        )
         share = sum(not before and any(after) for before, *after in spells) / runs
         show_share(f"{rise} times the {kind}, caught by night 3, {HARD}", share, runs)
 

@@ -4,11 +4,17 @@ import sqlalchemy as sa
 
 from orchestrator.drift.judging import judge_ended
 from orchestrator.schedules.firing import fire_due
+from workers import webhooks
 from workers.duties import Duty
+from workers.webhooks_settings import Alerting
 
 
-def duties() -> list[Duty]:
-    return [Duty("firing", _fire), Duty("judging", judge_ended, every_seconds=0.5)]
+def duties(alerting: Alerting) -> list[Duty]:
+    return [
+        Duty("firing", _fire),
+        Duty("judging", judge_ended, every_seconds=0.5),
+        *webhooks.duties(alerting),
+    ]
 
 
 def _fire(engine: sa.Engine) -> None:

@@ -23,6 +23,7 @@ from orchestrator.work.processes import Process
 from workers import bookkeeping, nightly, wakeups
 from workers.timing import lease_seconds
 from workers.wakeups import Wakeups
+from workers.webhooks_settings import Alerting
 
 log = structlog.get_logger()
 
@@ -31,7 +32,7 @@ _HOUSEKEEPING_SECONDS = 1
 _LEAVING_SECONDS = 5
 
 
-def run(database_url: str, redis_url: str) -> None:
+def run(database_url: str, redis_url: str, alerting: Alerting | None = None) -> None:
     logs.configure()
     leaving = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -40,7 +41,7 @@ def run(database_url: str, redis_url: str) -> None:
     require_current(engine)
     with closing(Wakeups(redis_url)) as broker:
         scheduler = Scheduler(engine, broker, lease_seconds())
-        duties = [*nightly.duties(), *bookkeeping.duties()]
+        duties = [*nightly.duties(alerting or Alerting()), *bookkeeping.duties()]
         duty_engine = connect(database_url, pool_size=4)
         threads = [duty.start(duty_engine, leaving) for duty in duties]
         scheduler.run_until(leaving)

@@ -18,14 +18,20 @@ def summarise(kind: str, schedule: str, step: str | None, explanation: Explanati
     overall = explanation.overall
     if explanation.detector == "case":
         count = len(explanation.cases)
-        what = f"{count} {'case that always passed now fails' if count == 1 else 'cases that always passed now fail'}"
-    elif overall and (overall.after < overall.before) == (kind == "drift") and overall.after != overall.before:
+        what = "a case that always passed now fails"
+        if count > 1:
+            what = f"{count} cases that always passed now fail"
+    elif (
+        overall and (overall.after < overall.before) == (kind == "drift") and overall.after != overall.before
+    ):
         what = f"{_FIGURES[kind]} {shift_in_words(kind, overall)}"
     elif step in explanation.steps:
         what = f"in one step, {_FIGURES[kind]} {shift_in_words(kind, explanation.steps[step])}"
     else:
         what = f"{_FIGURES[kind]}, and has not been back for long"
-    sentences = [f"{schedule}: {what}" + (f", since {explanation.since:%Y-%m-%d}." if explanation.since else ".")]
+    sentences = [
+        f"{schedule}: {what}" + (f", since {explanation.since:%Y-%m-%d}." if explanation.since else ".")
+    ]
     if step:
         sentences.append(f"The likely cause is the step {step}.")
     if category := next(iter(explanation.categories), None):

@@ -24,7 +24,7 @@ def facts_of(totals: Totals) -> list[Fact]:
         facts.append(Fact(what="model", step=step, value=name))
         facts.append(Fact(what="settings", step=step, value=dump_json(settings)))
         if model.price:
-            rates = f"${model.price.input} in and ${model.price.output} out"
+            rates = f"${model.price.rates.input} in and ${model.price.rates.output} out"
             facts.append(Fact(what="price", step=step, value=rates))
     return facts + [Fact(what=f"label {name}", value=value) for name, value in plan.labels.items()]
 
@@ -55,7 +55,9 @@ def _silent(step: str, past: Sequence[Served], now: Served) -> Iterator[Change]:
     last, models = past[0], set(now.models)
     is_new = models - {model for each in past for model in each.models}
     if models and last.models and (is_new or models.isdisjoint(last.models)):
-        yield Change(what="served_model", step=step, before=", ".join(last.models), after=", ".join(now.models))
+        yield Change(
+            what="served_model", step=step, before=", ".join(last.models), after=", ".join(now.models)
+        )
     elif all(0 < len(each.fingerprints) <= _MOST_FINGERPRINTS for each in (last, now)) and all(
         set(now.fingerprints).isdisjoint(each.fingerprints) for each in past
     ):

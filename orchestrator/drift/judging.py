@@ -111,7 +111,9 @@ class _Judgement:
             f"{self._schedule.name}: job {self._job.id} is incomplete, with {counts.graded} of "
             f"{counts.total} trials graded, so it says nothing of drift."
         )
-        errors = sa.select(trials.c.category).where(trials.c.job_id == self._job.id, trials.c.status == "error")
+        errors = sa.select(trials.c.category).where(
+            trials.c.job_id == self._job.id, trials.c.status == "error"
+        )
         if self._job.stop_cause:
             summary += f" It ended early: {self._job.stop_cause.rstrip('.')}."
         elif commonest := Counter(self._db.scalars(errors)).most_common(1):
@@ -130,7 +132,9 @@ class _Judgement:
         self._keep(
             _verdict(watch, doubted),
             record=record.model_dump(mode="json"),
-            pass_rate=fmean(c.tally.passed / c.tally.graded for c in results.cases.values() if c.tally.graded),
+            pass_rate=fmean(
+                c.tally.passed / c.tally.graded for c in results.cases.values() if c.tally.graded
+            ),
             expected_rate=tonight and round(1 - tonight[0], 9),
         )
         for kind in get_args(Kind):
@@ -152,7 +156,11 @@ class _Judgement:
         tonight = detectors.tracks[JOB].tonight
         if not detectors.firing:
             if watch.episodes.pop(kind, None):
-                how = "is back at the usual level" if tonight else "has nothing left to compare with the history"
+                how = (
+                    "is back at the usual level"
+                    if tonight
+                    else "has nothing left to compare with the history"
+                )
                 self._resolve(kind, f"Job {self._job.id} {how}.")
             return
         episode = watch.episodes.setdefault(kind, Episode(detectors.since, watch.night))
@@ -161,7 +169,9 @@ class _Judgement:
         if worse and episode.raised < watch.night:
             episode.since = episode.raised = watch.night
         episode.worst = max(episode.worst, fall)
-        explanation, step = explain(kind, detectors, history.spell_of(self._db, self._schedule.id, watch, kind))
+        explanation, step = explain(
+            kind, detectors, history.spell_of(self._db, self._schedule.id, watch, kind)
+        )
         summary = wording.summarise(kind, self._schedule.name, step, explanation)
         self._raise(kind, summary, step=step, explanation=explanation, tell_again=worse)
 

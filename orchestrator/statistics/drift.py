@@ -78,7 +78,9 @@ class Detectors:
     def _follow_cases(self, night: int, sample: Sample) -> None:
         limit = math.log(_CASES_CHANCE / max(len(sample), 1)) * clumping(self.tracks[JOB].baseline)
         for case, (trials, failures) in sample.items():
-            self.streaks[case] = _extended(self.streaks.get(case, Streak()), night, trials, int(failures), limit)
+            self.streaks[case] = _extended(
+                self.streaks.get(case, Streak()), night, trials, int(failures), limit
+            )
         self.streaks = {
             case: streak
             for case, streak in self.streaks.items()
