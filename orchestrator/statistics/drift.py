@@ -20,7 +20,7 @@ _STEPS_SHARE = 0.2
 _CASES_CHANCE = 0.0005
 _ALWAYS = 0.9
 _AMOUNTS: dict[Kind, Amount] = {
-    "cost": Amount(least_rise=1.15, usual_spread=0.05),
+    "cost": Amount(least_rise=1.15, usual_spread=0.05, offset=1e-6),
     "latency": Amount(least_rise=1.3, usual_spread=0.15, offset=0.5),
 }
 

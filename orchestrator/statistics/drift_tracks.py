@@ -32,7 +32,7 @@ class Amount(NamedTuple):
     least_rise: float
     """The smallest ratio worth an alert."""
     usual_spread: float
-    offset: float = 0
+    offset: float
     """Added to both sides of the ratio, so that a multiple of next to nothing is not a rise."""
 
 
@@ -104,8 +104,6 @@ class Track:
         if amount is None:
             return rate_score(pairs, clumping(self.baseline))
         before, after = (mean + amount.offset for mean in means(pairs))
-        if not (before and after):
-            return 0.0
         level = math.log(after / before)
         score = amount_score(level, self.levels, history, amount.usual_spread)
         if not self.alarm and abs(score) < _BEYOND_DOUBT:
