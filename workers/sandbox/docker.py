@@ -128,6 +128,8 @@ class Docker(Containers):
         settings = self._settings
         disk, memory = settings.disk_mb * MB, parcels.memory_mb * MB
         sizes = parcels.folders | {"/tmp": disk}
+        # The owner matters: runc takes the mode from the image's folder, or from one that Docker makes.
+        scratch = f"exec,uid={NOBODY},gid={NOBODY}"
         return {
             "Image": image,
             "Entrypoint": COMMAND,
@@ -150,7 +152,7 @@ class Docker(Containers):
                 "CapDrop": ["ALL"],
                 "SecurityOpt": ["no-new-privileges"],
                 "Runtime": settings.runtime_class or "",
-                "Tmpfs": {path: f"exec,mode=1777,size={size}" for path, size in sizes.items()},
+                "Tmpfs": {path: f"{scratch},size={size}" for path, size in sizes.items()},
                 "ShmSize": disk,
                 "Memory": memory,
                 "MemorySwap": memory,

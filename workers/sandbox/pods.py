@@ -23,7 +23,7 @@ from workers.sandbox.backend import IsolationError, SandboxError
 from workers.sandbox.settings import KubernetesSettings
 
 _CALL_SECONDS = 30
-_CONNECTIONS = 64
+_CONNECTIONS = 32
 _CAN_CLOSE_STDIN, _OLDER_PROTOCOL = "v5.channel.k8s.io", "v4.channel.k8s.io"
 _STDIN, _CLOSE_CHANNEL = b"\x00", b"\xff"
 _FRAME_BYTES = 256 * 1024
@@ -89,6 +89,8 @@ class Pods:
     def __init__(self, settings: KubernetesSettings) -> None:
         self._configuration = _configure(settings)
         self._http: urllib3.PoolManager = RESTClientObject(self._configuration).pool_manager
+        # Past that many calls at once, wait for a connection instead of making one to throw away.
+        self._http.connection_pool_kw["block"] = True
         self._url = f"{self._configuration.host.rstrip('/')}/api/v1/namespaces/{settings.namespace}"
 
     def create(self, pod: dict[str, Any]) -> None:

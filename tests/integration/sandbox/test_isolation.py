@@ -159,7 +159,7 @@ def test_a_runaway_ends_its_own_sandbox_while_a_neighbour_finishes(tight_backend
 
 
 def test_memory_that_no_limit_would_count_cannot_be_had(backend):
-    assert "not implemented" in result_of(backend, "os.memfd_create('hidden')")
+    assert result_of(backend, "return ctypes.CDLL(None).memfd_create(b'hidden', 0)") == "-1"
     assert result_of(backend, "return ctypes.CDLL(None).shmget(0, 4096, 0o1600)") == "-1"
 
 
@@ -204,7 +204,9 @@ def test_the_log_keeps_only_its_tail(backend):
 
 
 def test_many_threads_open_sandboxes_at_once_and_leak_no_descriptor(backend):
+    # Closing drops only what is kept between sandboxes, such as idle connections.
     backend.probe()
+    backend.close()
     before = psutil.Process().num_fds()
     together = threading.Barrier(30, timeout=PATIENCE)
 
@@ -217,4 +219,5 @@ def test_many_threads_open_sandboxes_at_once_and_leak_no_descriptor(backend):
 
     with ThreadPoolExecutor(30) as pool:
         assert list(pool.map(trial, range(30))) == list(map(str, range(30)))
+    backend.close()
     assert psutil.Process().num_fds() <= before
