@@ -25,6 +25,8 @@ from orchestrator.shapes import NAME_PATTERN, Page, Value
 from orchestrator.testsets.cases import Case
 from orchestrator.trials.views import Trial, TrialDetail, TrialStatus
 from orchestrator.versions.views import Kind, Version
+from trialyard.gates import Gates
+from trialyard.schedules import Alerts, Schedules
 from trialyard.section import body_of, path_of, query_of
 from trialyard.teams import Teams
 
@@ -95,6 +97,9 @@ class Client:
             # A proxy named in the environment cannot reach this machine's loopback, and would see the token.
             trust_env=address.host not in _LOOPBACK,
         )
+        self.gates = Gates(self)
+        self.schedules = Schedules(self)
+        self.alerts = Alerts(self)
         self.teams = Teams(self)
 
     def __enter__(self) -> Self:

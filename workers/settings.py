@@ -19,6 +19,7 @@ from orchestrator.providers.price_list import list_provider_at, list_providers
 from orchestrator.providers.prices import PriceOverride
 from orchestrator.shapes import Input, Name
 from workers.sandbox.settings import SandboxSettings
+from workers.webhooks_settings import Alerting
 
 DEFAULT_FILE = Path("trialyard.toml")
 
@@ -91,7 +92,7 @@ class ProviderSettings(Input):
         raise BadInputError.at(f"{variable} {fault}", field="api_key_env")
 
 
-class Settings(Input):
+class Settings(Alerting):
     providers: dict[Name, ProviderSettings] = {}
     sandbox: SandboxSettings = SandboxSettings()
 
@@ -105,12 +106,7 @@ class Settings(Input):
 
 def load_settings(path: Path | None = None) -> Settings:
     """Read `path`, else `TRIALYARD_CONFIG`, else `./trialyard.toml` if there is one."""
-    if path is None and (named := os.environ.get("TRIALYARD_CONFIG")):
-        path = Path(named)
-    if path is None and DEFAULT_FILE.exists():
-        path = DEFAULT_FILE
-    file = str(path) if path else None
-    document = _read(path) if path else {}
+    file, document = _find(path)
     tables = document.setdefault("providers", {})
     keyless = [vendor for vendor in _VENDOR_URLS if isinstance(tables, dict) and _fill_in(vendor, tables)]
     try:
@@ -125,6 +121,26 @@ def load_settings(path: Path | None = None) -> Settings:
             field = f"providers.{name}.api_key_env"
             raise BadInputError.at(error.problems[0].message, file=file, field=field) from None
     return settings.model_copy(update={"providers": providers})
+
+
+def load_alerting(path: Path | None = None) -> Alerting:
+    """The scheduler's part of the same file, which needs no provider's key."""
+    file, document = _find(path)
+    others = Settings.model_fields.keys() - Alerting.model_fields.keys()
+    try:
+        alerting = Alerting.model_validate({key: part for key, part in document.items() if key not in others})
+    except ValidationError as error:
+        raise BadInputError(*problems_of(error, file=file)) from None
+    alerting.require_variables(file)
+    return alerting
+
+
+def _find(path: Path | None) -> tuple[str | None, dict[str, Any]]:
+    if path is None and (named := os.environ.get("TRIALYARD_CONFIG")):
+        path = Path(named)
+    if path is None and DEFAULT_FILE.exists():
+        path = DEFAULT_FILE
+    return (str(path), _read(path)) if path else (None, {})
 
 
 def _read(path: Path) -> dict[str, Any]:

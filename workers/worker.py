@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import structlog
@@ -73,7 +74,7 @@ def run(
             name: Endpoint(provider, stack.enter_context(closing(open_provider(provider))), limits)
             for name, provider in settings.providers.items()
         }
-        leases = Leases(heartbeat_engine, process, lease_seconds())
+        leases = Leases(heartbeat_engine, replace(process, sandbox=backend.offer), lease_seconds())
         stack.enter_context(following_lists(engine, settings.providers))
         broker = stack.enter_context(closing(Wakeups(redis_url)))
         # Most objects here are the libraries' own, or a starting state. Collections need not walk them often.
@@ -164,6 +165,8 @@ class Worker:
                 self._leases.beat()
             except OUTAGES as error:
                 log.warning(describe_outage(error))
+            except Exception:
+                log.exception("a heartbeat failed")
             if self._told_to_leave is None:
                 self._leave_if_deaf()
             self._stopped.wait(min(0.5, self._leases.seconds / 5))

@@ -32,6 +32,7 @@ def _setup(totals: Totals) -> dict[str, JsonValue]:
         "test_set": str(totals.graded_against),
         "pipeline": str(plan.pipeline) if plan.pipeline else None,
         "trials": plan.trials,
+        "image": plan.image_digest,
     }
     for step, model in plan.models.items():
         found |= _under(f"models.{step}", model.settings.model_dump(mode="json"))

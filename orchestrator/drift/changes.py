@@ -16,6 +16,7 @@ def facts_of(totals: Totals) -> list[Fact]:
     facts = [
         Fact(what="pipeline", value=str(plan.pipeline or "the default")),
         Fact(what="test_set", value=str(totals.graded_against)),
+        Fact(what="image", value=plan.image_digest or "none"),
         Fact(what="caps", value=plan.caps.model_dump_json()),
     ]
     for step, model in plan.models.items():

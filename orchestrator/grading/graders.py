@@ -50,6 +50,9 @@ def grade(record: Record, expected: Expected, context: Context) -> Grade:
         cause = storable(f"{prefix}{error}", MAX_CAUSE_LENGTH)
         return Grade(status="error", category="grader", cause=cause, handoff=handoff)
     findings = _in_order(record, findings + outputs.findings)
+    if findings and (bug := next((use.bug for use in _tool_uses(record) if use.bug), None)):
+        cause = storable(f"a tool has a bug: {bug}", MAX_CAUSE_LENGTH)
+        return Grade(status="error", category="environment", cause=cause, handoff=handoff)
     passed = Grade(
         status="passed",
         handoff=handoff,

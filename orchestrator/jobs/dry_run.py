@@ -24,6 +24,7 @@ def dry_run(db: sa.Connection, caller: Caller, spec: JobSpec) -> DryRun:
     planned = make_plan(db, caller, spec)
     plan = planned.plan
     total = (plan.cases - planned.broken_cases) * plan.trials
+    most = (plan.cases - planned.broken_cases) * (plan.trials + plan.follow_up)
     worst = likely = None
     sample = 0
     warnings = list(planned.warnings)
@@ -34,7 +35,7 @@ def dry_run(db: sa.Connection, caller: Caller, spec: JobSpec) -> DryRun:
         # Calls that are cut off are paid for too, so only the limits bound a trial, not its number of calls.
         judged = not GRADING_STEPS.isdisjoint(plan.models)
         worst = (
-            Decimal(0) if free else plan.budget_usd if judged else min(plan.budget_usd, plan.caps.usd * total)
+            Decimal(0) if free else plan.budget_usd if judged else min(plan.budget_usd, plan.caps.usd * most)
         )
         per_trial, sample = _usual_cost(db, caller, planned)
         if per_trial is not None:

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from orchestrator.access.caller import Caller
 from orchestrator.database.engine import brief
+from orchestrator.jobs import follow_ups
 from orchestrator.jobs.queries import count_trials, job_row
 from orchestrator.jobs.tables import jobs
 from orchestrator.text import storable
@@ -56,14 +57,19 @@ def close_ended(engine: sa.Engine) -> None:
                 continue
             if job.closing:
                 queue.skip_trials(db, job_id, job.stop_kind, running_too=False)
-            if db.execute(this.where(idle)).first():
+            if db.execute(this.where(idle)).first() and (job.stop_kind or not follow_ups.add(db, job_id)):
                 _close(db, job_id, job.stop_kind)
 
 
 def _close(db: sa.Connection, job_id: str, stop_kind: str | None) -> None:
+    counts = count_trials(db, job_id)
+    # Follow-ups take what is left of the budget, so its end is no fault of the job's.
+    if stop_kind == "budget" and "skipped" not in counts:
+        stop_kind = None
+        db.execute(sa.update(jobs).where(jobs.c.id == job_id).values(stop_kind=None, stop_cause=None))
     status = {None: "finished", "cancelled": "cancelled"}.get(stop_kind, "stopped")
     db.execute(
         sa.update(jobs)
         .where(jobs.c.id == job_id)
-        .values(status=status, closing=None, counts=count_trials(db, job_id), finished_at=sa.func.now())
+        .values(status=status, closing=None, counts=counts, finished_at=sa.func.now())
     )

@@ -17,6 +17,7 @@ from orchestrator.pipelines.store import pipeline_for
 from orchestrator.providers.catalogue import REPLAY
 from orchestrator.providers.queries import offers, require_one_worker
 from orchestrator.recordings.tables import recorded_trials
+from orchestrator.sandboxes.pinning import require_allowed
 from orchestrator.shapes import plain_usd
 from orchestrator.testsets.store import StoredTestSet
 from orchestrator.testsets.tables import cases
@@ -78,6 +79,8 @@ def make_plan(db: sa.Connection, caller: Caller, spec: JobSpec) -> Planned:
         min_graded=spec.min_graded,
         holdout=spec.holdout,
         labels=spec.labels,
+        follow_up=spec.follow_up,
+        image=spec.image or pipeline.image or content.manifest.image,
         only_cases=sorted(set(spec.cases)) if spec.cases else None,
         notes=replay_notes
         + _price_notes(spec, models)
@@ -87,6 +90,7 @@ def make_plan(db: sa.Connection, caller: Caller, spec: JobSpec) -> Planned:
     )
     if spec.gate:
         plan = with_gate(db, caller, plan, spec.gate, selection, content.needs)
+    require_allowed(db, plan.image, field="image")
     require_one_worker(db, plan.providers)
     return Planned(
         plan, pipeline, test_set.id, version.id if version else None, selection, warnings, found.broken
@@ -112,6 +116,10 @@ def _or(given: Decimal | None, default: Decimal) -> Decimal:
 
 
 def _check_size(spec: JobSpec, count: int) -> None:
+    if spec.follow_up and spec.trials == 1:
+        raise BadInputError.at(
+            "needs at least 2 trials, as one cannot show that a case varies", field="follow_up"
+        )
     if count == 0:
         which = "no case is" if spec.holdout == "only" else "every case is"
         raise BadInputError.at(f"{which} held out, so there is nothing to run", field="holdout")

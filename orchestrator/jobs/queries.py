@@ -59,18 +59,23 @@ def list_jobs(
     return read_page(db, query, jobs.c.number, window, lambda row: job_view(db, row), newest_first=True)
 
 
-def count_trials(db: sa.Connection, job_id: str) -> dict[str, int]:
-    query = sa.select(trials.c.status, sa.func.count().label("n")).where(trials.c.job_id == job_id)
+def count_trials(db: sa.Connection, job_id: str, *, follow_up: bool = False) -> dict[str, int]:
+    query = sa.select(trials.c.status, sa.func.count().label("n")).filter_by(
+        job_id=job_id, follow_up=follow_up
+    )
     return {row.status: row.n for row in db.execute(query.group_by(trials.c.status))}
 
 
 def job_view(db: sa.Connection, row: Any) -> Job:
     counts = row.counts or count_trials(db, row.id)
+    plan = Plan.model_validate(row.plan | {"image_digest": row.image_digest})
+    extra = count_trials(db, row.id, follow_up=True) if plan.follow_up else None
     return Job(
         id=row.id,
         status=row.status,
         revision=row.revision,
-        plan=Plan.model_validate(row.plan),
+        plan=plan,
+        follow_ups=Progress(total=sum(extra.values()), **extra) if extra else None,
         graded_against=VersionRef(
             name=row.test_set_name, version=row.graded_against_number, hash=row.graded_against_hash
         ),

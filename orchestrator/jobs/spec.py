@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, StrictInt, StringConstraints, model_validator
 
 from orchestrator.gates.spec import GateSpec
+from orchestrator.sandboxes.images import ImageName
 from orchestrator.shapes import NAME_PATTERN, Input, Limit, Name
 from orchestrator.testsets.words import CaseId, integer_as_text
 
@@ -72,6 +73,10 @@ class JobSpec(Input):
     pipeline: Reference | None = None
     models: dict[Name, ModelSettings] = Field(min_length=1, max_length=100)
     trials: StrictInt = Field(default=1, ge=1, le=1000)
+    follow_up: StrictInt = Field(default=0, ge=0, le=1000)
+    """Up to this many more trials for each case that both passed and failed."""
+    image: ImageName | None = None
+    """In place of the pipeline's, or else the test set's."""
     caps: Caps = Caps()
     budget_usd: Limit | None = None
     min_graded: float = Field(default=0.95, gt=0, le=1)

@@ -66,6 +66,10 @@ class Plan(Value):
     """What a reader must know to trust this job's numbers."""
     only_cases: list[str] | None = None
     gate: GatePlan | None = None
+    follow_up: int = 0
+    image: str | None = None
+    image_digest: str | None = None
+    """Known once a trial has started in a container."""
 
     @property
     def providers(self) -> list[str]:
@@ -86,6 +90,8 @@ class Job(Value):
     plan: Plan
     graded_against: VersionRef
     progress: Progress
+    """Of the planned trials."""
+    follow_ups: Progress | None = None
     cost_usd: Usd | None
     budget_usd: Usd
     stop: StopReason | None

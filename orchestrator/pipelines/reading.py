@@ -15,6 +15,7 @@ from orchestrator.json_schemas import Schema, misfit, read_schema
 from orchestrator.pipelines.steps import RESERVED_NAMES, Checks, Kind, OnFail, Pipeline, Step
 from orchestrator.pipelines.templates import names_in_condition, names_in_template, not_earlier
 from orchestrator.python_files import REFERENCE_PATTERN, require_function
+from orchestrator.sandboxes.images import ImageName
 from orchestrator.shapes import Input, Name
 from orchestrator.testsets.hashes import files_digest, scheme_hash
 
@@ -101,6 +102,7 @@ class _WrittenPipeline(Input):
     name: Name | None = None
     steps: list[_WrittenStep]
     output: Name | None = None
+    image: ImageName | None = None
 
     @field_validator("steps")
     @classmethod
@@ -121,7 +123,9 @@ def read_pipeline(files: Mapping[str, bytes]) -> PipelineContent:
     if written.output not in (None, *names):
         raise BadInputError(file.problem(not_earlier(str(written.output), names, names), "output"))
     content_hash = scheme_hash([written.model_dump(exclude_defaults=True), files_digest(others)])
-    return PipelineContent(written.name, Pipeline(steps=steps, output=written.output), content_hash)
+    return PipelineContent(
+        written.name, Pipeline(steps=steps, output=written.output, image=written.image), content_hash
+    )
 
 
 class _StepReader:

@@ -54,6 +54,7 @@ class Pipeline(Value):
     steps: tuple[Step, ...]
     output: str | None = None
     """The step that gives the pipeline's output, if its author named one."""
+    image: str | None = None
 
     @property
     def model_steps(self) -> list[str]:

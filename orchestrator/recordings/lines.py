@@ -39,7 +39,7 @@ class RecordedCall(Input):
 
 class RecordedTrial(Input):
     case: str = Field(max_length=200, pattern=r"^[^\x00]+$")
-    trial: StrictInt = Field(ge=0, lt=1000)
+    trial: StrictInt = Field(ge=0, lt=2000)
     calls: tuple[RecordedCall, ...]
     failure: Failure | None = None
     """How the trial ends if it asks for more than was recorded."""

@@ -1,7 +1,7 @@
 """A job's report, from its rows."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import lru_cache
@@ -11,10 +11,12 @@ import sqlalchemy as sa
 
 from orchestrator.calls.tables import calls
 from orchestrator.jobs.queries import job_view
+from orchestrator.jobs.views import TrialCounts
 from orchestrator.reports.facts import CaseFacts, FieldFacts, StepFacts, TrialFacts
 from orchestrator.reports.summary import breakdown
-from orchestrator.reports.views import Breakdown, Report
+from orchestrator.reports.views import Breakdown, FollowUp, FollowUps, Report, Share
 from orchestrator.shapes import plain_usd
+from orchestrator.statistics.intervals import mean_interval
 from orchestrator.testsets.tables import cases
 from orchestrator.trials.queries import SETTLED, TOTAL_COST
 from orchestrator.trials.tables import trials
@@ -38,8 +40,15 @@ def build_report(db: sa.Connection, row: Any) -> Report:
     whole = breakdown(list(facts.values()), job.plan.trials)
     enough = whole.trials.graded >= Decimal(str(job.plan.min_graded)) * whole.trials.total
     broken = [BrokenCase(case_id=case.case_id, cause=case.broken) for case in case_rows if case.broken]
+    extra = _follow_ups(db, job.id) if job.follow_ups else None
+    if extra:
+        costs = (whole.cost_usd, extra.cost_usd)
+        whole = whole.model_copy(
+            update={"cost_usd": None if None in costs else sum(filter(None, costs), Decimal(0))}
+        )
     return Report(
         **dict(whole),
+        follow_ups=extra,
         job_id=job.id,
         revision=job.revision,
         status=job.status,
@@ -63,10 +72,31 @@ def _notes(whole: Breakdown) -> list[str]:
     ]
 
 
+def _follow_ups(db: sa.Connection, job_id: str) -> FollowUps:
+    mine = (trials.c.job_id == job_id) & trials.c.follow_up
+    statuses: dict[str, Counter[str]] = defaultdict(Counter)
+    for case_id, status in db.execute(
+        sa.select(trials.c.case_id, trials.c.status).where(mine).order_by(trials.c.id)
+    ):
+        statuses[case_id][status] += 1
+    counted = {case_id: TrialCounts(total=found.total(), **found) for case_id, found in statuses.items()}
+    return FollowUps(
+        cases={case_id: FollowUp(trials=counts, rate=_rate(counts)) for case_id, counts in counted.items()},
+        cost_usd=db.scalar(sa.select(TOTAL_COST).join_from(trials, calls).where(mine, SETTLED)),
+    )
+
+
+def _rate(counts: TrialCounts) -> Share | None:
+    if not counts.graded:
+        return None
+    low, high = mean_interval(counts.graded, counts.passed, counts.passed)
+    return Share(value=counts.passed / counts.graded, low=low, high=high)
+
+
 def _error_causes(db: sa.Connection, job_id: str) -> dict[str, str]:
     query = (
         sa.select(trials.c.category, sa.func.mode().within_group(trials.c.cause))
-        .filter_by(job_id=job_id, status="error", holdout=False)
+        .filter_by(job_id=job_id, status="error", holdout=False, follow_up=False)
         .group_by(trials.c.category)
     )
     return {category: cause for category, cause in db.execute(query) if cause}
@@ -89,7 +119,7 @@ def _add_trials(db: sa.Connection, job_id: str, facts: dict[str, CaseFacts]) -> 
     def marks(briefs: str | None) -> tuple[FieldFacts, ...]:
         return tuple(shared(*brief) for brief in json.loads(briefs or "[]"))
 
-    rows: Iterable[Any] = db.execute(query.where(trials.c.job_id == job_id))
+    rows: Iterable[Any] = db.execute(query.where(trials.c.job_id == job_id, ~trials.c.follow_up))
     for case_id, *values, briefs in rows:
         values.append(marks(briefs))
         facts[case_id].trials.append(TrialFacts(*values))
@@ -117,7 +147,7 @@ def _add_steps(db: sa.Connection, job_id: str, facts: dict[str, CaseFacts]) -> N
             ),
         )
         .join_from(trials, calls)
-        .where(trials.c.job_id == job_id, SETTLED)
+        .where(trials.c.job_id == job_id, ~trials.c.follow_up, SETTLED)
         .group_by(trials.c.case_id, calls.c.step, calls.c.model)
     )
     rows: Iterable[Any] = db.execute(query)

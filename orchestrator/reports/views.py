@@ -32,7 +32,7 @@ class FieldCounts(Value):
 
 
 class Share(Value):
-    """A share of field values, with a 95% interval that counts each case once."""
+    """With a 95% interval. One over field values counts each case once."""
 
     value: float
     low: float
@@ -162,6 +162,19 @@ class Breakdown(Summary):
     """Real and synthetic cases apart, when any is synthetic."""
 
 
+class FollowUp(Value):
+    """One case's follow-up trials. Its planned ones are left out, since they are why it was picked."""
+
+    trials: TrialCounts
+    rate: Share | None
+
+
+class FollowUps(Value):
+    cases: dict[str, FollowUp]
+    cost_usd: Usd | None
+    """Part of the report's `cost_usd`, and of no other figure."""
+
+
 class Report(Breakdown):
     job_id: str
     revision: int
@@ -172,6 +185,7 @@ class Report(Breakdown):
     graded_against: VersionRef
     tags: dict[str, Breakdown]
     broken_cases: list[BrokenCase]
+    follow_ups: FollowUps | None = None
     error_causes: dict[str, str] = {}
     """The commonest in each category, held-out cases aside."""
     notes: list[str]

@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from orchestrator.grading.fields.form import DateOrder, Fields, FieldType
+from orchestrator.sandboxes.images import ImageName
 from orchestrator.shapes import Input, Name
 from orchestrator.testsets.graders import Graders, GraderSpec
 from orchestrator.testsets.pointers import keys_of, pointer_to
@@ -177,6 +178,7 @@ class Manifest(Input):
     grading: Rules = Rules()
     fields: dict[Tag, FieldType] = Field(default_factory=dict)
     date_order: DateOrder | None = None
+    image: ImageName | None = None
 
     @model_validator(mode="before")
     @classmethod

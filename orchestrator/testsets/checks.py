@@ -24,11 +24,13 @@ class Check:
     environment_hash: str
     files: Mapping[str, bytes]
     action_lists: Sequence[tuple[Action, ...]]
+    image: str | None = None
 
 
 def run(engine: sa.Engine, check: Check) -> EnvironmentCheck:
     row = {
         "environment_hash": check.environment_hash,
+        "image": check.image,
         "paths": list(check.files),
         "contents": list(check.files.values()),
         "action_lists": _ACTION_LISTS.dump_python(list(check.action_lists), mode="json"),
@@ -49,7 +51,7 @@ def load(db: sa.Connection, check_id: int) -> Check | None:
     if row is None:
         return None
     files = dict(zip(row.paths, row.contents, strict=True))
-    return Check(row.environment_hash, files, _ACTION_LISTS.validate_python(row.action_lists))
+    return Check(row.environment_hash, files, _ACTION_LISTS.validate_python(row.action_lists), row.image)
 
 
 def drop_abandoned(db: sa.Connection) -> None:

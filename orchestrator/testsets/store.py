@@ -15,6 +15,7 @@ from orchestrator.documents import read_json
 from orchestrator.errors import MAX_PROBLEMS, BadInputError, Problem
 from orchestrator.grading import graders
 from orchestrator.importing.options import ImportOptions
+from orchestrator.sandboxes.pinning import require_allowed
 from orchestrator.shapes import Page, Value
 from orchestrator.testsets import checks
 from orchestrator.testsets.attachments import Attached
@@ -89,6 +90,8 @@ def push(
     examiner = Examiner(content.manifest, content.files, content.environment_hash, content.cases)
     examined = _examine_cases(examiner, content)
     with engine.begin() as db:
+        if content.has_environment:
+            require_allowed(db, content.manifest.image, field="image", file=MANIFEST)
         if known := versions.with_hash(db, caller, "test_set", name, content.hash):
             return Pushed(versions.renew_notices(db, caller, known.version, content.notices), created=False)
     tools, findings = _examine(engine, content, examiner.needs())
@@ -169,7 +172,9 @@ def _examine(
         return (), [_Findings()] * len(content.cases)
     files = {path: raw for path, raw in content.files.items() if path.startswith(ENVIRONMENT_FOLDER)}
     action_lists = [case.expected.actions for case in content.cases if case.expected.actions]
-    check = checks.run(engine, checks.Check(content.environment_hash, files, action_lists))
+    check = checks.run(
+        engine, checks.Check(content.environment_hash, files, action_lists, content.manifest.image)
+    )
     if check.problems:
         raise BadInputError(*check.problems)
     check_against_environment(content, check.tools)

@@ -32,6 +32,7 @@ checks = sa.Table(
     sa.Column("paths", sa.ARRAY(sa.Text), nullable=False),
     sa.Column("contents", sa.ARRAY(sa.LargeBinary), nullable=False),
     sa.Column("action_lists", Json, nullable=False),
+    sa.Column("image", sa.Text),
     sa.Column("result", Json),
     sa.Column("fault", sa.Text),
     now_column(),

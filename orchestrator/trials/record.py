@@ -25,6 +25,8 @@ class ToolUse(Value):
     result: str
     refused: bool = False
     changes: tuple[Change, ...] = ()
+    bug: str | None = None
+    """Where and how the tool's own code is wrong, if that is why it refused."""
 
 
 Turn = Annotated[Speech | ToolUse, Field(discriminator="role")]

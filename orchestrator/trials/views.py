@@ -21,6 +21,7 @@ class Trial(Value):
     category: str | None
     cause: str | None
     failed_step: str | None = None
+    follow_up: bool = False
     attempts: int
     cost_usd: Usd | None
     """None when a call's price is unknown."""

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
 from orchestrator.providers.catalogue import Offer
+from orchestrator.sandboxes.offer import SandboxOffer
 from orchestrator.work.tables import processes, units
 
 _ALIVE = processes.c.alive_until > sa.func.now()
@@ -22,6 +23,7 @@ class Process:
     slots: int = 0
     offers: Sequence[Offer] = ()
     id: str = field(default_factory=lambda: f"{socket.gethostname()}-{secrets.token_hex(4)}")
+    sandbox: SandboxOffer | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ def announce(db: sa.Connection, process: Process, seconds: float) -> None:
     if not db.execute(sa.update(processes).where(processes.c.id == process.id).values(until)).rowcount:
         offers = [offer.model_dump(mode="json") for offer in process.offers]
         row = {"id": process.id, "role": process.role, "slots": process.slots, "providers": offers}
+        row["sandbox"] = process.sandbox and process.sandbox.model_dump(mode="json")
         db.execute(insert(processes).values(row | until).on_conflict_do_nothing())
 
 
@@ -74,6 +77,11 @@ def offers_by_worker(db: sa.Connection) -> tuple[list[list[Offer]], bool]:
     live = db.scalars(workers.where(_ALIVE).order_by(processes.c.started_at)).all()
     found = live or db.scalars(workers.order_by(processes.c.alive_until.desc()).limit(1)).all()
     return [[Offer.model_validate(offer) for offer in offers] for offers in found], bool(live)
+
+
+def sandbox_offers(db: sa.Connection) -> list[SandboxOffer]:
+    query = sa.select(processes.c.sandbox).where(_ALIVE, processes.c.sandbox.is_not(None))
+    return [SandboxOffer.model_validate(offer) for offer in db.scalars(query)]
 
 
 def forget_departed(db: sa.Connection) -> list[str]:

@@ -34,6 +34,7 @@ processes = sa.Table(
     sa.Column("role", sa.Text, nullable=False),
     counter("slots"),
     sa.Column("providers", Json, nullable=False),
+    sa.Column("sandbox", Json),
     now_column("started_at"),
     sa.Column("alive_until", Time, nullable=False),
     one_of("role", "worker", "scheduler"),

@@ -138,6 +138,30 @@ def test_a_job_records_what_it_takes_to_run_it_again(service, model):
     )
 
 
+def test_follow_ups_go_to_the_cases_that_vary_within_the_budget_and_move_no_rate(service, model):
+    def handler(seen):
+        passes = {"q0": True, "q1": False, "q2": seen.trial != 1}[seen.case]
+        return Say("yes" if passes else "no", input_tokens=1, output_tokens=1000)
+
+    model.handler = handler
+    settings = {"model": "local/m", "max_tokens": 1000}
+    report = service.run(service.questions(3), settings, trials=2, follow_up=10, budget_usd="0.105")
+    assert (report["status"], report["complete"], report["stop"]) == ("finished", True, None)
+    assert (report["trials"]["total"], report["pass_hat_k"]["1"]["value"], len(report["pass_hat_k"])) == (
+        6,
+        0.5,
+        2,
+    )
+    ((case_id, extra),) = report["follow_ups"]["cases"].items()
+    assert (case_id, extra["rate"]["value"]) == ("q2", 1)
+    assert extra["trials"] == {"total": 10, "passed": 4, "failed": 0, "error": 0, "skipped": 6}
+    assert Decimal(report["cost_usd"]) == billed(model.requests) <= Decimal("0.105")
+
+    service.act(report["job_id"], "regrade")
+    assert service.finish(report["job_id"])["follow_ups"] == report["follow_ups"]
+    assert len(model.requests) == 10
+
+
 def test_lists_come_in_pages_with_nothing_twice_or_missing(service):
     job_id = service.run(service.questions(7))["job_id"]
     seen, cursor = [], ""

@@ -104,6 +104,13 @@ def test_a_runaway_tool_ends_its_own_trial_alone(service, model):
     assert "memory" in trials[1]["cause"]
 
 
+def test_a_bug_in_a_tool_is_not_the_agents_failure(service, model):
+    model.handler = adding
+    report = service.run(service.counter(tools="def add(state):\n    state['count'] = one\n"))
+    assert report["errors"] == {"environment": 1}
+    assert "environment/tools.py:2: NameError" in report["error_causes"]["environment"]
+
+
 def test_a_case_whose_expected_actions_are_refused_is_broken_and_costs_nothing(service, model):
     tools = "def add(state):\n    raise ValueError('the shop is shut')\n"
     report = service.run(service.counter(tools=tools, expected={"actions": [{"name": "add"}]}))

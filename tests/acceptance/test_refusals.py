@@ -84,6 +84,8 @@ def test_a_push_points_out_paths_that_look_misspelt(service):
             "string",
         ),
         ({"test_set": "./cases.jsonl"}, "test_set", "push a file or folder first"),
+        ({"image": "python:3.12"}, "image", "runs no images"),
+        ({"follow_up": 3}, "follow_up", "at least 2 trials"),
         ({"trails": 3}, "trails", "unknown key"),
         ({"trials": 0}, "trials", "greater than"),
         ({"caps": {"usd": -1}}, "caps.usd", "greater than"),

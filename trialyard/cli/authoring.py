@@ -31,13 +31,16 @@ def _reading(meaning: str, *names: str, metavar: str | None = None) -> Any:
 def init(
     folder: Annotated[Path, typer.Argument(help="Where to write the files.")] = Path("evals"),
     agent: Annotated[bool, typer.Option("--agent", help="Start from an agent with tools.")] = False,
+    intake: Annotated[bool, typer.Option("--intake", help="Start from a pipeline that fills forms.")] = False,
 ) -> None:
     """Write a starter test set and a job file that runs with no key."""
-    sample = samples.RETURNS if agent else samples.QUESTIONS
+    if agent and intake:
+        raise BadInputError.at("give --agent or --intake, not both")
+    sample = samples.RETURNS if agent else samples.INTAKE if intake else samples.QUESTIONS
     copies = {
         folder / source.relative_to(sample): source
         for source in sorted(sample.rglob("*"))
-        if source.is_file() and source.suffix != ".pyc"
+        if source.is_file() and source.suffix != ".pyc" and source.name != "README.md"
     }
     if taken := [path for path in copies if os.path.lexists(path)]:
         message = "already exists, so nothing was written; give `trialyard init` another folder"

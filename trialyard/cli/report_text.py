@@ -42,6 +42,7 @@ def print_report(report: Report) -> None:
     _print_head(report)
     _print_rates(report)
     _print_causes(report)
+    _print_follow_ups(report)
     _print_steps(report)
     _print_forms(report)
     _print_groups("Origin", report.origins, report.plan.trials)
@@ -63,6 +64,8 @@ def plan_rows(plan: Plan) -> list[tuple[str, str]]:
     rows = [("Test set", f"{plan.test_set}: {counted(plan.cases, 'case')} x {counted(plan.trials, 'trial')}")]
     if plan.pipeline:
         rows.append(("Pipeline", str(plan.pipeline)))
+    if image := plan.image_digest or plan.image:
+        rows.append(("Image", image))
     models = (f"{step}: {model.settings.model}" for step, model in plan.models.items())
     return [*rows, ("Models", "\n".join(models))]
 
@@ -140,6 +143,17 @@ def _print_causes(report: Report) -> None:
         heading("Broken cases")
         pairs((case.case_id, shortened(case.cause, 300)) for case in report.broken_cases[:_MAX_ROWS])
         _print_rest(len(report.broken_cases))
+
+
+def _print_follow_ups(report: Report) -> None:
+    if extra := report.follow_ups:
+        heading(f"Follow-up trials of the cases that vary ({usd(extra.cost_usd)}; in no rate above)")
+        rows = [
+            (case_id, f"{case.trials.passed:,} of {case.trials.graded:,}", _brief_rate(case.rate))
+            for case_id, case in extra.cases.items()
+        ]
+        table(("case", ">passed", ">rate (95% interval)"), rows[:_MAX_ROWS])
+        _print_rest(len(rows))
 
 
 def _print_steps(report: Report) -> None:

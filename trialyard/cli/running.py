@@ -1,9 +1,5 @@
 """The commands that start or stop work: run, demo, cancel, retry and regrade."""
 
-import signal
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
@@ -12,18 +8,19 @@ import typer
 from pydantic import BaseModel, JsonValue, RootModel, ValidationError
 
 from orchestrator.errors import BadInputError, problems_of
-from orchestrator.jobs.spec import JobSpec, ModelSettings, RegradeSpec, RetrySpec
-from orchestrator.jobs.views import DryRun, Job
+from orchestrator.jobs.spec import ModelSettings, RegradeSpec, RetrySpec
 from orchestrator.reports.views import Report
 from trialyard import samples
 from trialyard.cli.exits import Exit
+from trialyard.cli.following import follow, print_dry_run, see_through, submit
 from trialyard.cli.job_file import JobFile
-from trialyard.cli.progress import show_progress
+from trialyard.cli.notices import tell_notices
 from trialyard.cli.reading import AsJson, present
-from trialyard.cli.report_text import outcomes, plan_rows
+from trialyard.cli.report_text import outcomes
 from trialyard.cli.target import Config, DataDir, Target
-from trialyard.cli.terminal import counted, pairs, print_json, say, suggest, tell, usd
-from trialyard.client import Client, ClientError, NoServiceError
+from trialyard.cli.terminal import print_json, say, suggest, tell, usd
+from trialyard.cli.uploads import prepare
+from trialyard.client import Client
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -46,17 +43,17 @@ def run(
     data_dir: DataDir = None,
     config: Config = None,
 ) -> None:
-    """Push what a job file names, run the job and print its report."""
+    """Push what a job file names, run the job and print its report. Exits with 1 if its gate fails."""
     job_file = JobFile(path)
     target = Target(data_dir, config)
     with target.connect(lasting=detach and not dry_run) as client:
         spec = job_file.push(client)
         with job_file.locating_problems():
             if dry_run:
-                _print_dry_run(client.dry_run(spec), as_json)
+                print_dry_run(client.dry_run(spec), as_json)
                 return
-            job = _submit(client, spec)
-        _see_through(client, target, job, detach=detach, as_json=as_json)
+            job = submit(client, spec)
+        see_through(client, target, job, detach=detach, as_json=as_json)
 
 
 def demo(
@@ -101,8 +98,8 @@ def _run_sample(client: Client, target: Target, name: str, live: ModelSettings |
     spec = JobFile(folder / "job.yaml").push(client)
     if live:
         spec = spec.model_copy(update={"models": {"default": live}, "budget_usd": DEMO_BUDGET_USD})
-    job = _submit(client, spec)
-    _follow(client, target, job)
+    job = submit(client, spec)
+    follow(client, target, job)
     return client.report(job.id)
 
 
@@ -131,25 +128,34 @@ def retry(
     spec = _options(RetrySpec, skipped=skipped, budget_usd=budget_usd)
     target = Target(data_dir, config)
     with target.connect(lasting=detach) as client:
-        _see_through(client, target, client.retry(job_id, spec), detach=detach, as_json=as_json)
+        see_through(client, target, client.retry(job_id, spec), detach=detach, as_json=as_json)
 
 
 def regrade(
     job_id: JobId,
     test_set: Annotated[
         str | None,
-        typer.Option(metavar="NAME@VERSION", help="Grade against this version. Default: the latest."),
+        typer.Option(metavar="PATH|NAME@VERSION", help="What to grade against. Default: the latest version."),
     ] = None,
+    judge: Annotated[str | None, typer.Option(metavar="PROVIDER/MODEL", help="Another judge.")] = None,
+    embeddings: Annotated[str | None, typer.Option(metavar="PROVIDER/MODEL", help="Likewise.")] = None,
     detach: Detach = False,
     as_json: AsJson = False,
     data_dir: DataDir = None,
     config: Config = None,
 ) -> None:
     """Grade a job again, without calling the pipeline's models."""
-    spec = _options(RegradeSpec, test_set=test_set)
+    upload = prepare(Path(test_set), "test_set") if test_set and Path(test_set).exists() else None
+    models = {step: model for step, model in (("judge", judge), ("embeddings", embeddings)) if model}
+    spec = _options(RegradeSpec, test_set=None if upload else test_set, models=models)
     target = Target(data_dir, config)
     with target.connect(lasting=detach) as client:
-        _see_through(client, target, client.regrade(job_id, spec), detach=detach, as_json=as_json)
+        if upload:
+            tell_notices(version := upload.push(client), upload, tell)
+            spec = spec.model_copy(update={"test_set": str(version)})
+        job = client.regrade(job_id, spec)
+        tell(f"Grading against the stored version {job.graded_against}.")
+        see_through(client, target, job, detach=detach, as_json=as_json)
 
 
 def _options(shape: type[M], **values: object) -> M:
@@ -158,81 +164,5 @@ def _options(shape: type[M], **values: object) -> M:
         return shape.model_validate(values)
     except ValidationError as error:
         problem = problems_of(error)[0]
-        option = (problem.field or next(iter(values))).replace("_", "-")
+        option = (problem.field or next(iter(values))).removeprefix("models.").replace("_", "-")
         raise BadInputError.at(problem.message, field=f"--{option}") from None
-
-
-def _submit(client: Client, spec: JobSpec) -> Job:
-    key = str(uuid.uuid4())
-    try:
-        with _termination_as_interrupt():
-            return client.submit(spec, idempotency_key=key)
-    except KeyboardInterrupt:
-        # The job may have started although its id never arrived. The same key finds it.
-        raise _cancelled(client, client.submit(spec, idempotency_key=key)) from None
-
-
-def _see_through(client: Client, target: Target, job: Job, *, detach: bool, as_json: bool) -> None:
-    if detach and as_json:
-        print_json(job)
-    elif detach:
-        say(job.id)
-        tell(f"See how it is doing: {target.command('report', job.id)}")
-    else:
-        _follow(client, target, job)
-        tell("")
-        present(client, target, client.report(job.id), as_json)
-
-
-def _follow(client: Client, target: Target, job: Job) -> None:
-    try:
-        with _termination_as_interrupt():
-            tell(f"Job {job.id}: {counted(job.progress.total, 'trial')}, budget {usd(job.budget_usd)}", "dim")
-            show_progress(client.watch(job.id))
-    except KeyboardInterrupt:
-        raise _cancelled(client, job) from None
-    except NoServiceError:
-        tell(f"The job may still be running: {target.command('report', job.id)}", "yellow")
-        raise
-
-
-def _cancelled(client: Client, job: Job) -> typer.Exit:
-    tell(f"Cancelling job {job.id}...", "yellow")
-    try:
-        job = client.cancel(job.id)
-        tell(f"Job {job.id} is {job.status}: {outcomes(job.progress)}.")
-    except ClientError as error:
-        tell(f"Job {job.id} was not cancelled: {error}", "red")
-    return typer.Exit(Exit.INTERRUPTED)
-
-
-@contextmanager
-def _termination_as_interrupt() -> Iterator[None]:
-    """A CI system that gives up on a run sends SIGTERM, and the job must stop spending then too."""
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
-
-
-def _print_dry_run(dry_run: DryRun, as_json: bool) -> None:
-    if as_json:
-        print_json(dry_run)
-        return
-    plan = dry_run.plan
-    likely = "unknown: no earlier job to go by"
-    if dry_run.likely_usd is not None:
-        likely = f"{usd(dry_run.likely_usd)}, going by {counted(dry_run.likely_from_trials, 'earlier trial')}"
-    say("The job is valid. Nothing was run.", "bold")
-    pairs(
-        [
-            *plan_rows(plan),
-            ("Caps", f"{plan.caps.steps:,} steps, {plan.caps.seconds:g} s and {usd(plan.caps.usd)} a trial"),
-            ("Budget", usd(plan.budget_usd)),
-            ("Worst case", usd(dry_run.worst_case_usd)),
-            ("Likely cost", likely),
-        ]
-    )
-    for note in dict.fromkeys([*plan.notes, *dry_run.warnings]):
-        say(f"Note: {note}", "yellow")

@@ -79,13 +79,14 @@ def worker(config: Config = None, concurrency: Concurrency = 32) -> None:
         run(database_url, redis_url, settings=settings, bwrap=programs.bwrap, concurrency=concurrency)
 
 
-def scheduler() -> None:
+def scheduler(config: Config = None) -> None:
     """Run the scheduler alone, on TRIALYARD_DATABASE_URL and TRIALYARD_REDIS_URL."""
     database_url, redis_url = _url(_DATABASE_URL), _url(_REDIS_URL)
     from workers.scheduler import run
+    from workers.settings import load_alerting
 
     with _exit_codes():
-        run(database_url, redis_url)
+        run(database_url, redis_url, load_alerting(config))
 
 
 def migrate() -> None:

@@ -61,9 +61,8 @@ class Target:
                 running, link = held.enter_context(use(folder, self.config, Options()))
             if lasting and link.started_the_stack:
                 raise BadInputError.at(
-                    "needs a service that outlives this command: "
+                    "a schedule, or a job with --detach, needs a service that outlives this command: "
                     f"start `{self.command('serve')}` first, or set TRIALYARD_URL",
-                    field="--detach",
                 )
             with _client(running.options.address.url, running.token) as client:
                 yield client

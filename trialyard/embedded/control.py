@@ -45,6 +45,7 @@ class Plan(BaseModel, frozen=True):
     options: Options
     setup: Setup
     worker_environment: dict[str, str] = Field(repr=False)
+    webhook_environment: dict[str, str] = Field(default={}, repr=False)
 
 
 class Running(BaseModel, frozen=True):

@@ -29,6 +29,7 @@ from trialyard.embedded.folder import DataFolder
 from trialyard.embedded.locks import is_held, try_lock
 from trialyard.embedded.process import PACKAGE_ROOT, plain_environment
 
+_NETWORK_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR")
 _JOIN_SECONDS = 120  # longer than a stack takes to stop
 
 
@@ -140,6 +141,7 @@ def _start(folder: DataFolder, setup: Setup, options: Options) -> Link | None:
         options=options,
         setup=setup,
         worker_environment=_worker_environment(),
+        webhook_environment=_webhook_environment(setup),
     )
     try:
         held = try_lock(folder.run / "lock")
@@ -176,6 +178,13 @@ def _start_supervisor(folder: DataFolder, plan: Plan, held: BinaryIO) -> Link:
         reaper.start()
         on_error.pop_all()
     return Link(connection, reaper)
+
+
+def _webhook_environment(setup: Setup) -> dict[str, str]:
+    from workers.settings import load_alerting
+
+    names = {*load_alerting(setup.config).variables, *_NETWORK_VARIABLES}
+    return {name: value for name, value in os.environ.items() if name.upper() in names}
 
 
 def _worker_environment() -> dict[str, str]:

@@ -89,7 +89,8 @@ class Supervisor:
         for number in range(1, plan.options.workers + 1):
             self._roles.append(Role(f"worker {number}", arguments, plan.worker_environment | urls))
         self._roles.append(start_api(address, database_url))
-        self._roles.append(Role("scheduler", ["scheduler"], plain_environment() | urls))
+        environment = plain_environment() | plan.webhook_environment | urls
+        self._roles.append(Role("scheduler", ["scheduler", f"--config={config}"], environment))
 
     def _become_ready(self, address: Address) -> bool:
         deadline = time.monotonic() + _READY_SECONDS

@@ -89,6 +89,7 @@ class Agent:
             result=outcome.result,
             refused=outcome.refused,
             changes=outcome.changes,
+            bug=outcome.bug,
         )
         self._conversation.add(
             {

@@ -67,7 +67,8 @@ def _act(wire: Wire, environment: Environment, actions: list[dict[str, Any]]) ->
         wire.send({"type": "acting"})
         outcome = environment.call(action["name"], action["arguments"])
         if outcome.refused:
-            wire.send({"type": "acted", "end_state": {"broken": outcome.result.removeprefix("Error: ")}})
+            cause = outcome.bug or outcome.result.removeprefix("Error: ")
+            wire.send({"type": "acted", "end_state": {"broken": cause}})
             return
         if outcome.changes:
             changes += outcome.changes

@@ -45,6 +45,7 @@ class Outcome:
         self.result = result
         self.changes = changes
         self.refused = refused
+        self.bug: str | None = None
 
     @classmethod
     def refusal(cls, reason: str) -> Outcome:
@@ -75,7 +76,11 @@ class Environment:
         except Exception as error:
             exit_if_exhausted(error)
             self._state.roll_back()
-            return Outcome.refusal(str(error))
+            outcome = Outcome.refusal(str(error))
+            # No argument of the agent's can cause these.
+            if isinstance(error, (NameError, ImportError)):
+                outcome.bug = str(_import_problem(error))[:1000]
+            return outcome
         except BaseException as error:
             raise BrokenError(f"the tool {name} exited with {error!r}") from None
         result = _as_text(name, returned)

@@ -72,6 +72,7 @@ def check_environment(
     action_lists: Sequence[Sequence[Action]],
     interrupt: Interrupt,
     *,
+    image: str | None = None,
     import_seconds: float = IMPORT_SECONDS,
     action_seconds: float = ACTION_SECONDS,
 ) -> EnvironmentCheck:
@@ -80,7 +81,7 @@ def check_environment(
     end_states: list[EndState] = []
     while True:
         try:
-            with backend.open(bundle) as sandbox, interrupt.waking(sandbox.kill):
+            with backend.open(bundle, image) as sandbox, interrupt.waking(sandbox.kill):
                 door = Door(sandbox)
                 loaded = _load(door, import_seconds)
                 if loaded.problems:

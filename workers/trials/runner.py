@@ -1,6 +1,6 @@
 """The life of a unit of work: claim, run in a sandbox, record, grade, finish."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -26,6 +26,7 @@ from workers.leases import Hold, Leases
 from workers.sandbox.backend import Backend, Bundle, RunawayError, Sandbox, SandboxError
 from workers.sandbox.checking import check_environment
 from workers.trials.consulting import Consultant
+from workers.trials.images import Images
 from workers.trials.library import Library
 from workers.trials.pipeline import run_pipeline
 
@@ -41,6 +42,7 @@ class Runner:
         self._backend = backend
         self._endpoints = endpoints
         self._library = Library(engine)
+        self._images = Images(engine, backend)
 
     def run_one(self) -> bool:
         """Run the next unit. False if there was none."""
@@ -70,12 +72,13 @@ class Runner:
         gateway = Gateway(self._engine, self._endpoints, job.setup, claim, hold)
         attachments = cache(partial(self._library.with_bytes, stored.attached.files))
 
+        opener = partial(self._open, hold, partial(self._images.of_job, claim.job_id, job.setup.plan.image))
+
         record = claim.record
         if record is None:
             taken = self._upstream(claim, job.setup.inheritance)
             record = taken.ended
             if record is None:
-                opener = partial(self._open, hold)
                 record = run_pipeline(opener, gateway, job, test_set, case, attachments(), taken.runs)
                 record = record.model_copy(update={"calls": taken.calls + record.calls})
             with statement(self._engine) as db:
@@ -84,7 +87,7 @@ class Runner:
         source = source_of(case, stored.attached, record)
         consultant = Consultant(
             gateway,
-            lambda: self._open(hold, self._library.grader_files(claim.graded_against_id)),
+            lambda: opener(self._library.grader_files(claim.graded_against_id)),
             case,
             record,
             source,
@@ -105,8 +108,8 @@ class Runner:
         return taken
 
     @contextmanager
-    def _open(self, hold: Hold, bundle: Bundle | None) -> Iterator[Sandbox]:
-        opening = self._leases.start_times.timing(self._backend.open(bundle))
+    def _open(self, hold: Hold, image: Callable[[], str | None], bundle: Bundle | None) -> Iterator[Sandbox]:
+        opening = self._leases.start_times.timing(self._backend.open(bundle, image()))
         with opening as sandbox, hold.interrupt.waking(sandbox.kill):
             yield sandbox
 
@@ -115,7 +118,8 @@ class Runner:
             check = checks.load(db, claim.check_id)
         if check is not None:
             bundle = Bundle(check.environment_hash, check.files)
-            found = check_environment(self._backend, bundle, check.action_lists, hold.interrupt)
+            image = self._backend.pin(check.image)
+            found = check_environment(self._backend, bundle, check.action_lists, hold.interrupt, image=image)
             with statement(self._engine) as db:
                 queue.finish_check(db, claim.lease, result=found.model_dump_json())
 

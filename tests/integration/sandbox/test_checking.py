@@ -86,7 +86,7 @@ def test_tools_json_gives_the_schemas_in_either_providers_form(backend, entry):
     assert (tool.name, tool.description, tool.parameters) == ("find", "Finds", SCHEMA)
 
 
-def test_the_tools_are_the_public_functions_that_tools_py_defines(backend):
+def test_the_tools_are_the_public_functions_that_tools_py_defines(tight_backend):
     source = """
         from __future__ import annotations
         import functools
@@ -110,7 +110,7 @@ def test_the_tools_are_the_public_functions_that_tools_py_defines(backend):
 
         def ask(state): pass
     """
-    book, ask = check(backend, environment(source, rates_py="def imported(state): pass")).tools
+    book, ask = check(tight_backend, environment(source, rates_py="def imported(state): pass")).tools
     leg = {"number": {"type": "string"}, "seat": {"type": "integer"}}
     assert (book.name, book.description, ask.name) == ("book", "Book a trip.", "ask")
     assert book.parameters == {

@@ -63,8 +63,16 @@ def test_steady_printing_does_not_put_off_a_timeout(backend):
 
 
 def test_a_send_gives_up_on_a_sandbox_that_does_not_read(backend):
-    with running(backend, "time.sleep(30)") as (sandbox, _), pytest.raises(SandboxError, match="not read"):
-        Door(sandbox, send_seconds=0.2).send(says("x" * 4_000_000))
+    with running(backend, "time.sleep(30)") as (sandbox, _):
+        door = Door(sandbox, send_seconds=0.2)
+
+        def flood():
+            # The hops on the way to a pod hold several of these.
+            for _ in range(30):
+                door.send(says("x" * 4_000_000))
+
+        with pytest.raises(SandboxError, match="not read"):
+            flood()
 
 
 def test_an_ending_during_a_send_surfaces_from_the_next_receive(backend):
