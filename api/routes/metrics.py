@@ -7,6 +7,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from api.parameters import Asker, Database
 from orchestrator.lifecycle import queries
 from orchestrator.lifecycle.views import ModelView
+from orchestrator.metrics.counting import count_a_little
 from orchestrator.metrics.scrape import scrape
 from orchestrator.shapes import Page
 
@@ -22,5 +23,7 @@ def metrics(engine: Database, caller: Asker) -> PlainTextResponse:
 @router.get("/v1/models")
 def list_models(engine: Database, caller: Asker) -> Page[ModelView]:
     """The models that the project has used, and those whose end has been announced."""
+    caller.require("viewer")
+    count_a_little(engine)
     with engine.connect() as db:
         return Page(items=queries.list_models(db, caller))

@@ -43,6 +43,5 @@ def review_models(engine: sa.Engine) -> None:
 
 def _summary(model: ModelView) -> str:
     users = f"It is named by {', '.join(model.schedules)}" if model.schedules else "A recent job used it"
-    options = () if model.replacement else ("--with", "PROVIDER/MODEL")
-    command = shlex.join(("trialyard", "models", "compare", model.model, *options))
+    command = shlex.join(("trialyard", *model.compare_words()))
     return storable(f"{model.describe()}. {users}. To try a replacement: {command}")

@@ -9,14 +9,12 @@ from orchestrator.jobs.views import Plan
 from orchestrator.lifecycle.tables import model_uses
 
 
-def note_use(db: sa.Connection, job: Any, plan: Plan, *, scheduled: bool, complete: bool) -> None:
+def note_use(db: sa.Connection, job: Any, plan: Plan, *, scheduled: bool, as_baseline: bool) -> None:
     models = sorted({model.settings.model for model in plan.models.values() if not model.recording})
     if not models:
         return
-    # Running held-out cases again is for an admin to choose, so such a job is never the baseline.
-    is_baseline = complete and plan.holdout == "exclude"
     use = {
-        "job_number": job.number if is_baseline else None,
+        "job_number": job.number if as_baseline else None,
         "asked_at": None if scheduled else job.created_at,
     }
     rows = insert(model_uses).values([{"project": job.project, "model": model} | use for model in models])

@@ -76,3 +76,7 @@ class ModelView(Standing):
     schedules: list[str]
     last_job_id: str | None
     """The newest complete job that used it."""
+
+    def compare_words(self) -> tuple[str, ...]:
+        """The arguments of the command that tries its replacement."""
+        return ("models", "compare", self.model, *(() if self.replacement else ("--with", "PROVIDER/MODEL")))

@@ -28,6 +28,11 @@ ERROR_KINDS = {
     "connection": re.compile(r"the reply was lost|the request could not be sent"),
 }
 
+_ANY = sa.text("""
+    SELECT (SELECT max(id) FROM calls) > last_id OR (SELECT min(due_at) FROM watched_calls) <= now()
+    FROM call_cursor
+""")
+
 _LOOK = sa.text("""
     WITH due AS (
         (SELECT call_id, counted FROM watched_calls WHERE due_at <= now() ORDER BY due_at LIMIT :most)
@@ -54,6 +59,10 @@ _FORGET = sa.text("""
     DELETE FROM watched_calls WHERE call_id = ANY(CAST(:final AS bigint[]))
        OR call_id = ANY(CAST(:waiting AS bigint[])) AND since < now() - interval '30 days'
 """)
+
+
+def any_to_look_at(db: sa.Connection) -> bool:
+    return bool(db.scalar(_ANY))
 
 
 def count_calls(db: sa.Connection, after: int, most: int) -> bool:

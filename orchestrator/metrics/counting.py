@@ -5,9 +5,9 @@ from contextlib import contextmanager, suppress
 
 import sqlalchemy as sa
 
-from orchestrator.database.engine import OUTAGES, brief, snapshot
+from orchestrator.database.engine import OUTAGES, brief, snapshot, statement
 from orchestrator.metrics import jobs
-from orchestrator.metrics.calls import count_calls
+from orchestrator.metrics.calls import any_to_look_at, count_calls
 from orchestrator.metrics.tables import call_cursor
 
 _CALLS_AT_ONCE = 2000
@@ -28,13 +28,17 @@ def count_all_jobs(engine: sa.Engine) -> None:
 
 
 def count_a_little(engine: sa.Engine) -> None:
-    """So that a scrape shows a job that has just ended. The scheduler does whatever this leaves."""
+    """So that a reader sees a job that has just ended. The scheduler does whatever this leaves."""
     with suppress(*OUTAGES):
         _count_calls(engine, _SCRAPE_CALLS, "100ms")
         _count_jobs(engine, _SCRAPE_JOBS, _SCRAPE_TRIALS, "100ms")
 
 
 def _count_calls(engine: sa.Engine, most: int, patience: str) -> bool:
+    # Taking the lock is a write, which an idle service is spared.
+    with statement(engine) as db:
+        if not any_to_look_at(db):
+            return False
     with _turn(engine, patience) as (db, last_id):
         return count_calls(db, last_id, most)
 

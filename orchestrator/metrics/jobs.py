@@ -58,9 +58,11 @@ def count_job(db: sa.Connection, job: EndedJob) -> None:
     if not db.execute(sa.delete(uncounted_jobs).where(uncounted_jobs.c.id == job.entry_id)).rowcount:
         return
     _add_caps(db, job)
-    note_use(db, job.row, job.plan, scheduled=bool(job.origin.schedule), complete=job.figures is not None)
-    # A run of held-out cases would otherwise take the place of a run of the rest, under the same labels.
-    if job.figures is not None and (job.origin.schedule or job.plan.holdout == "exclude"):
+    scheduled = bool(job.origin.schedule)
+    # Any other job would take the place of a run of the whole test set, under the same labels.
+    whole = job.plan.holdout == "exclude" and not job.plan.only_cases and job.row.inherits_from is None
+    note_use(db, job.row, job.plan, scheduled=scheduled, as_baseline=whole and job.figures is not None)
+    if job.figures is not None and (scheduled or whole):
         _keep_result(db, job, job.figures)
 
 

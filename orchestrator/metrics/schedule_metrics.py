@@ -1,5 +1,6 @@
 """The metrics of schedules, budgets and alerts."""
 
+from datetime import UTC, datetime, time
 from typing import Any
 
 import sqlalchemy as sa
@@ -99,8 +100,11 @@ def _alerts(db: sa.Connection, schedules: list[Any], values: dict[str, Any]) -> 
 
 
 def _models(db: sa.Connection, projects: list[str]) -> Metric:
-    days = Gauge("trialyard_model_retirement_days", "The days left to a model in use, from 60 days before.")
+    ends = Gauge(
+        "trialyard_model_retirement_timestamp_seconds", "When a model in use retires, if within 60 days."
+    )
     for project, model in ending_in_use(db, projects):
-        left = min(model.days_left or 0, 0) if model.state == "retired" else model.days_left or 0
-        days.add({"project": project, "model": model.model}, left, state=model.state)
-    return days
+        if model.retires_on:
+            midnight = datetime.combine(model.retires_on, time(), UTC)
+            ends.add({"project": project, "model": model.model}, midnight.timestamp(), state=model.state)
+    return ends

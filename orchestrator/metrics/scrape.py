@@ -30,6 +30,8 @@ def scrape(engine: sa.Engine, caller: Caller) -> bytes:
         )
     count_a_little(engine)
     with snapshot(engine) as db:
+        # With a long queue Postgres would compile these queries, which takes longer than running them.
+        db.execute(sa.text("SET LOCAL jit = off"))
         every = sa.select(projects.c.name).order_by(projects.c.name)
         names = list(db.scalars(every)) if caller.all_projects else [caller.project]
         families = [

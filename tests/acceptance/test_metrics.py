@@ -53,6 +53,14 @@ def test_an_outage_moves_no_gauge_and_its_retry_counts_each_call_once(service, m
         assert after.sum("cost_usd_total", **mine) == float(billed(model.requests))
 
 
+def test_a_job_on_chosen_cases_does_not_replace_the_whole_test_sets_result(service, model):
+    model.handler = lambda seen: "no" if seen.case == "q0" else "yes"
+    test_set = service.questions(2, "sampled")
+    service.run(test_set)
+    service.run(test_set, cases=["q0"])
+    assert counted(service).sum("pass_hat_k", test_set="sampled") == 0.5
+
+
 def test_provider_errors_are_counted_by_kind(service, model):
     faults = {
         "q0": [Raw(429, {"error": {"message": "slow down"}})],
