@@ -26,6 +26,7 @@ from orchestrator.testsets.cases import Case
 from orchestrator.trials.views import Trial, TrialDetail, TrialStatus
 from orchestrator.versions.views import Kind, Version
 from trialyard.gates import Gates
+from trialyard.models import Models
 from trialyard.schedules import Alerts, Schedules
 from trialyard.section import body_of, path_of, query_of
 from trialyard.teams import Teams
@@ -100,6 +101,7 @@ class Client:
         self.gates = Gates(self)
         self.schedules = Schedules(self)
         self.alerts = Alerts(self)
+        self.models = Models(self)
         self.teams = Teams(self)
 
     def __enter__(self) -> Self:

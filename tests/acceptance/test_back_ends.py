@@ -71,9 +71,27 @@ def test_a_job_outlives_a_killed_worker_whose_sandboxes_alone_are_reaped(own_ser
     assert len(second) == TRIALS
 
     going_on.set()
-    assert service.finish(job_id)["trials"]["passed"] == TRIALS, service.logs()
+    report = service.finish(job_id)
+    assert report["trials"]["passed"] == TRIALS, service.logs()
+    assert "sha256:" in report["plan"]["image_digest"]
     assert len(model.requests) == 3 * TRIALS
     assert backend.listed() == []
+
+
+def test_a_test_set_names_its_image_and_a_job_overrides_it_if_allowed(own_service, python_image, registry):
+    table = (
+        f'\n[sandbox]\nbackend = "docker"\nimage = "{python_image}"\nallowed_images = ["{registry.host}/"]\n'
+    )
+    model, service = own_service(lambda seen: "yes", table)
+    case = '{"id": "a", "input": "Is it?", "expected": {"answer": "yes"}}'
+    test_set = service.push("boxed", {"cases.jsonl": case, "test-set.yaml": f"image: {registry.host}/absent"})
+
+    report = service.run(test_set)
+    assert (report["errors"], model.requests) == ({"sandbox": 1}, [])
+    assert "absent" in report["error_causes"]["sandbox"]
+    assert service.run(test_set, image=python_image)["trials"]["passed"] == 1
+    job = {"test_set": test_set, "models": {"default": "local/m"}, "image": "elsewhere/python"}
+    assert "is not allowed" in service.http.post("/v1/jobs", json=job).json()["detail"]
 
 
 def test_where_bubblewrap_is_forbidden_the_embedded_stack_and_doctor_use_docker(python_image, tmp_path):

@@ -241,6 +241,22 @@ def test_a_job_that_graded_nothing_passes_no_gate_and_is_no_baseline(desk, tmp_p
     assert (desk.gates.get(job).status, desk.gates.get(job, revision=1).status) == ("passed", "incomplete")
 
 
+def test_a_job_file_with_a_gate_sets_the_exit_code_of_run_and_of_gate(desk, tmp_path):
+    desk.push(letters(2))
+    path = tmp_path / "job.yaml"
+    rules = "gate: {min_pass_hat_k: {1: 0.9}}"
+    for answers, words, code in [
+        ({"r0": MISSING}, ["run"], 1),
+        ({}, ["run", "--json"], 0),
+        ({"r0": MISSING, "r1": OUTAGE}, ["run", "--json"], 3),
+        ({"r0": MISSING}, ["gate", "--json"], 1),
+    ]:
+        path.write_text(f"test_set: {desk.name}\nmodels: {json.dumps(desk.spec(answers)['models'])}\n{rules}")
+        shown = desk.command(*words, path)
+        assert shown.exit_code == code
+        assert json.loads(shown.stdout)["job_id"] if "--json" in words else "The gate failed" in shown.stdout
+
+
 def test_rules_that_cannot_apply_are_refused_before_anything_is_spent(desk):
     desk.push(letters(2))
     baseline, spent = desk.run(), len(desk.model.requests)

@@ -13,7 +13,9 @@ from orchestrator.gates.spec import DEFAULT_BASELINE
 from orchestrator.gates.views import Gate
 from trialyard.cli.comparison_text import print_comparison
 from trialyard.cli.exits import Exit
+from trialyard.cli.following import follow, submit
 from trialyard.cli.gate_text import conclude, print_gate
+from trialyard.cli.job_file import JobFile
 from trialyard.cli.progress import show_progress
 from trialyard.cli.reading import AsJson
 from trialyard.cli.running import JobId
@@ -47,7 +49,7 @@ def compare(
 
 @commands.command(rich_help_panel=_PANEL)
 def gate(
-    job_id: JobId,
+    job: Annotated[str, typer.Argument(metavar="JOB", help="A job's id, or a job file to run first.")],
     junit_file: Annotated[Path | None, typer.Option("--junit", help="Write JUnit XML here.")] = None,
     markdown_file: Annotated[
         Path | None, typer.Option("--markdown", help="Write a summary for a pull request here.")
@@ -72,9 +74,11 @@ def gate(
     for path in filter(None, (junit_file, markdown_file)):
         if path.is_dir() or not path.parent.is_dir():
             raise BadInputError.at("must be a file in a folder that exists", file=str(path))
+    job_file = None if job.isalnum() and not Path(job).is_file() else JobFile(Path(job))
     target = Target(data_dir, config)
     with target.connect() as client:
         links = Links(public_url or client.url, field="--public-url")
+        job_id = _run(client, target, job_file) if job_file else job
         _wait(client, job_id)
         result = Gates(client).get(job_id)
         if rerun and result.can_rerun:
@@ -150,6 +154,16 @@ def baselines(
         table(("test set", "name", "=job", ">revision", "promoted by", "at"), rows)
     else:
         say("No baselines.")
+
+
+def _run(client: Client, target: Target, job_file: JobFile) -> str:
+    spec = job_file.push(client)
+    if spec.gate is None:
+        raise BadInputError.at("is required: the job file has no rules to check", field="gate")
+    with job_file.locating_problems():
+        job = submit(client, spec)
+    follow(client, target, job)
+    return job.id
 
 
 def _wait(client: Client, job_id: str) -> None:

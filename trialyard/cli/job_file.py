@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -55,7 +55,8 @@ class SpecFile(Generic[M]):
         self._shape = shape
         self._document = YamlFile(str(path), path.read_bytes())
         if not isinstance(self._document.value, dict):
-            raise BadInputError.at("a job file is a mapping with `test_set` and `models`", file=str(path))
+            keys = " and ".join(f"`{name}`" for name, key in shape.model_fields.items() if key.is_required())
+            raise BadInputError.at(f"must be a mapping with {keys}", file=str(path))
         self._paths = [
             (mention, upload)
             for mention in _mentions(self._document.value)
@@ -113,6 +114,8 @@ class JobFile(SpecFile[JobSpec]):
 
 
 def _mentions(job: dict[str, Any]) -> Iterator[_Mention]:
+    if isinstance(scheduled := job.get("job"), dict):
+        yield from (replace(mention, field=f"job.{mention.field}") for mention in _mentions(scheduled))
     kinds: tuple[Kind, ...] = ("test_set", "pipeline")
     for kind in kinds:
         if isinstance(job.get(kind), str):

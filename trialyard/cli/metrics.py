@@ -9,13 +9,12 @@ from orchestrator.errors import BadInputError, NotFoundError, choices, problems_
 from orchestrator.lifecycle.views import ModelView, Notice
 from trialyard.cli.comparison_text import print_comparison
 from trialyard.cli.exits import Exit
+from trialyard.cli.following import follow, print_dry_run, submit
 from trialyard.cli.reading import AsJson
-from trialyard.cli.running import _follow, _print_dry_run, _submit
 from trialyard.cli.target import Config, DataDir, Target
 from trialyard.cli.terminal import print_json, say, suggest, table, tell
 from trialyard.client import Client
-from trialyard.gates import Gates
-from trialyard.models import Models, with_replacement
+from trialyard.models import with_replacement
 
 commands = typer.Typer()
 models = typer.Typer(help="See which models are retiring, and try their replacements.", no_args_is_help=True)
@@ -27,7 +26,7 @@ def list_models(as_json: AsJson = False, data_dir: DataDir = None, config: Confi
     """List the models that the project has used, and those whose end has been announced."""
     target = Target(data_dir, config)
     with target.connect() as client:
-        found = list(Models(client).list())
+        found = list(client.models.list())
     if as_json:
         print_json(found)
     elif found:
@@ -68,12 +67,12 @@ def compare(
             raise BadInputError.at(f"job {job_id} is still {baseline.status}", field="--job")
         spec = with_replacement(baseline, old, new)
         if dry_run:
-            _print_dry_run(client.dry_run(spec), as_json)
+            print_dry_run(client.dry_run(spec), as_json)
             return
         tell(f"Repeating job {job_id} with {new} in place of {old}.")
-        job = _submit(client, spec)
-        _follow(client, target, job)
-        found = Gates(client).compare(job.id, job_id)
+        job = submit(client, spec)
+        follow(client, target, job)
+        found = client.gates.compare(job.id, job_id)
     (print_json if as_json else print_comparison)(found)
     if not (found.baseline.complete and found.candidate.complete):
         raise typer.Exit(Exit.INCOMPLETE)
@@ -82,7 +81,7 @@ def compare(
 def _fill_in(client: Client, old: str, new: str | None, job_id: str | None) -> tuple[str, str]:
     if new and job_id:
         return new, job_id
-    known = {model.model: model for model in Models(client).list()}
+    known = {model.model: model for model in client.models.list()}
     if old not in known:
         raise NotFoundError(f"the project has not used {old!r}; {choices(old, known)}")
     if not (new := new or known[old].replacement):
