@@ -27,6 +27,7 @@ def with_replacement(job: Job, old: str, new: str) -> JobSpec:
         pipeline=str(plan.pipeline) if plan.pipeline else None,
         models={step: _settings(model, old, new) for step, model in plan.models.items()},
         cases=tuple(plan.only_cases) if plan.only_cases else None,
+        image=plan.image,
         trials=plan.trials,
         caps=Caps(steps=plan.caps.steps, seconds=plan.caps.seconds, usd=plan.caps.usd if priced else None),
         budget_usd=plan.budget_usd if priced else None,

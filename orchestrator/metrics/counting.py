@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import sqlalchemy as sa
+import structlog
 
 from orchestrator.database.engine import OUTAGES, brief, snapshot, statement
 from orchestrator.metrics import jobs
 from orchestrator.metrics.calls import any_to_look_at, count_calls
 from orchestrator.metrics.tables import call_cursor
+
+log = structlog.get_logger()
 
 _CALLS_AT_ONCE = 2000
 _JOBS_AT_ONCE = 20
@@ -29,9 +32,13 @@ def count_all_jobs(engine: sa.Engine) -> None:
 
 def count_a_little(engine: sa.Engine) -> None:
     """So that a reader sees a job that has just ended. The scheduler does whatever this leaves."""
-    with suppress(*OUTAGES):
-        _count_calls(engine, _SCRAPE_CALLS, "100ms")
-        _count_jobs(engine, _SCRAPE_JOBS, _SCRAPE_TRIALS, "100ms")
+    try:
+        with suppress(*OUTAGES):
+            _count_calls(engine, _SCRAPE_CALLS, "100ms")
+            _count_jobs(engine, _SCRAPE_JOBS, _SCRAPE_TRIALS, "100ms")
+    except Exception:
+        # Alerts travel in the scrape, and must not depend on this.
+        log.exception("the totals could not be brought up to date")
 
 
 def _count_calls(engine: sa.Engine, most: int, patience: str) -> bool:

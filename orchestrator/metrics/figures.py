@@ -1,6 +1,7 @@
 """The few figures of a job that become gauges. Postgres does the adding up, as a job can be very large."""
 
 from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -43,7 +44,7 @@ _GRADED = f"{_PLANNED} AND status IN ('passed', 'failed')"
 _STATUSES = sa.text(f"SELECT status, count(*) FROM trials WHERE {_PLANNED} GROUP BY 1")
 
 _CAPS = sa.text(f"""
-    SELECT coalesce({_openable("record")} #>> '{{failure,step}}', ''), cap, count(*)
+    SELECT coalesce(left({_openable("record")} #>> '{{failure,step}}', 100), ''), cap, count(*)
     FROM trials WHERE job_id = :job AND cap IS NOT NULL GROUP BY 1, 2
 """)
 
@@ -103,5 +104,5 @@ def read_figures(db: sa.Connection, job: Any, plan: Plan) -> Figures | None:
     )
 
 
-def _by_name(rows: sa.Result[Any]) -> dict[str, Any]:
+def _by_name(rows: Iterable[Any]) -> dict[str, Any]:
     return {row[0]: row[1] for row in rows}

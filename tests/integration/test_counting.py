@@ -180,3 +180,9 @@ def test_work_that_no_live_worker_can_take_is_unserved(engine, db):
         db.execute(sa.text(worker), {"id": name, "offers": f'[{{"name": "{name}", "kind": "openai"}}]'})
         found = read(engine)
         assert (found.sum("queue_depth"), found.sum("queue_unserved")) == (3, unserved)
+
+
+def test_a_job_that_cannot_be_counted_does_not_fail_the_scrape(engine, db):
+    end_job(db, plant_job(db))
+    db.execute(sa.text("UPDATE jobs SET plan = '{}'"))
+    assert Scrape(scrape(engine, Caller("default", "admin", "x")).decode()).sum("workers") == 0
