@@ -8,6 +8,7 @@ import contextlib
 import time
 
 import psutil
+import psycopg
 
 from benchmarks.stack import running
 from tests.service import Service, jsonl, ok
@@ -55,7 +56,7 @@ def _write_job(service: Service, job_id: str, like: str, size: argparse.Namespac
 
 
 def _service_cpu_seconds() -> float:
-    """Of the API and Postgres, among the other processes that this one started."""
+    """Of the API, Postgres and Redis."""
     total = 0.0
     for process in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -74,9 +75,13 @@ def main() -> None:
             {"id": f"c{n}", "input": f"Letter {n}", "expected": {"answer": "yes"}} for n in range(size.cases)
         )
         like = service.run(service.push("large", {"cases.jsonl": jsonl(cases)}), cases=["c0"])["job_id"]
+        for process in (*service.workers, service.scheduler):
+            process.terminate()
+            process.wait()
         _write_job(service, "baseline", like, size, 0.02)
         _write_job(service, "candidate", like, size, 0.025)
-        service.sql("ANALYZE")
+        with psycopg.connect(service.database_url, autocommit=True) as db:
+            db.execute("VACUUM ANALYZE")
         for title in ("first, from the trials' rows", "again, from the kept results"):
             started, busy = time.monotonic(), _service_cpu_seconds()
             found = ok(service.http.get("/v1/jobs/candidate/compare/baseline"))

@@ -1,5 +1,7 @@
 """Comparing a job with a baseline."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import sqlalchemy as sa
 
 from orchestrator.access.caller import Caller
@@ -20,8 +22,10 @@ def compare(
     revision: int | None = None,
     baseline_revision: int | None = None,
 ) -> Comparison:
-    candidate = read_results(engine, caller, job_id, revision)
-    baseline = read_results(engine, caller, baseline_id, baseline_revision)
+    # Side by side, since results that were never read before are mostly Postgres's work.
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(read_results, engine, caller, baseline_id, baseline_revision)
+        candidate, baseline = read_results(engine, caller, job_id, revision), reading.result()
     with engine.connect() as db:
         setup = setup_changes(db, caller, baseline.totals, candidate.totals)
     found = figures(baseline, candidate, setup, shared_cases=shared_cases, sees_held_out=caller.sees_held_out)

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
 
 from orchestrator.comparing.pairing import Matched
@@ -13,6 +14,7 @@ from orchestrator.statistics.shuffling import Pair
 
 INVENTED = "invented"
 KINDS = ("wrong", "missing", "guessed", INVENTED, BAD_QUOTE)
+_FAULTS, _MARKED = attrgetter("faults"), attrgetter("marked")
 
 Name = tuple[str | None, str]
 """A step and a field."""
@@ -71,12 +73,13 @@ def field_changes(matched: Sequence[Matched], *, sees_held_out: bool) -> FieldCh
         shown = (cell for cell in cells if sees_held_out or not cell.case.held_out)
         return [cell.view() for cell in islice(shown, MOST_LISTED)]
 
-    changes = [(cell.rise, cell) for cell in _faulty(matched)]
+    faulty = [case for case in matched if _has_faults(case)]
+    changes = [(cell.rise, cell) for cell in _faulty(faulty)]
     changes.sort(key=lambda change: -abs(change[0]))
     lost = [cell for rise, cell in changes if rise > 0]
     gained = [cell for rise, cell in changes if rise < 0]
     cases_lost, cases_gained = Counter(cell.name for cell in lost), Counter(cell.name for cell in gained)
-    before, after = _count(case.baseline for case in matched), _count(case.candidate for case in matched)
+    before, after = _count(case.baseline for case in faulty), _count(case.candidate for case in faulty)
     by_field: defaultdict[Name, dict[str, Counts]] = defaultdict(dict)
     for fault in sorted(before | after, key=lambda fault: (fault.step or "", fault.field, fault.kind)):
         by_field[fault[:2]][fault.kind] = Counts(baseline=before[fault], candidate=after[fault])
@@ -98,15 +101,19 @@ def field_changes(matched: Sequence[Matched], *, sees_held_out: bool) -> FieldCh
         by_field=totals[:MOST_LISTED],
         gained=listed(gained),
         lost=listed(lost),
-        new_inventions=listed(risen(inventions(matched))),
+        new_inventions=listed(risen(inventions(faulty))),
     )
+
+
+def _has_faults(case: Matched) -> bool:
+    return any(map(_FAULTS, filter(None, case.baseline.trials + case.candidate.trials)))
 
 
 def _faulty(matched: Iterable[Matched]) -> Iterator[Cell]:
     """Out of the trials whose fields were graded: one that crashed has not mended its fields."""
     for case in matched:
-        before = sum([outcome.marked for outcome in case.baseline.graded])
-        after = sum([outcome.marked for outcome in case.candidate.graded])
+        before = sum(map(_MARKED, case.baseline.graded))
+        after = sum(map(_MARKED, case.candidate.graded))
         if before and after:
             yield from _cells(case, None, before, after)
 

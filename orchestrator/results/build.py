@@ -1,11 +1,13 @@
 """A job's results from its rows, in the compact form in which they are stored."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import aggregate_order_by
 
 from orchestrator.calls.tables import calls
 from orchestrator.jobs.queries import job_view
@@ -24,25 +26,22 @@ Packed = dict[str, Any]
 def pack(db: sa.Connection, row: Any) -> Packed:
     job = job_view(db, row)
     planned = (trials.c.job_id == job.id) & (trials.c["index"] < job.plan.trials)
-    columns = trials.c["case_id", "index", "seconds", "status", "category", "failed_step"]
-    query = sa.select(*columns, sa.cast(trials.c.fields, sa.Text)).where(planned)
+    # A row for each way that trials went, and lists as JSON, which is parsed far faster than rows or arrays.
+    how = (*trials.c["status", "category", "failed_step"], sa.cast(trials.c.fields, sa.Text))
+    lists = (sa.func.json_agg(column) for column in trials.c["case_id", "index", "seconds"])
     outcomes: dict[Outcome, int] = {}
-    # Many trials have the very same marks, which are then parsed once.
-    positions: dict[tuple[Any, ...], int] = {}
-    by_case: dict[str, list[int | None]] = {}
+    by_case: defaultdict[str, list[int | None]] = defaultdict(lambda: [None] * job.plan.trials)
     statuses: Counter[str] = Counter()
-    times = []
-    for trial in db.execute(query).all():
-        case_id, index, seconds, status, category, failed_step, marks = trial
-        statuses[status] += 1
-        if case_id not in by_case:
-            by_case[case_id] = [None] * job.plan.trials
+    times: list[float] = []
+    groups: Iterable[Any] = db.execute(sa.select(*how, *lists).where(planned).group_by(*how))
+    for status, category, failed_step, marks, case_ids, indexes, seconds in groups:
+        statuses[status] += len(case_ids)
+        position = None
         if status in ("passed", "failed"):
-            if (how := (status, category, failed_step, marks)) not in positions:
-                positions[how] = outcomes.setdefault(_outcome(*how), len(outcomes))
-            by_case[case_id][index] = positions[how]
-            if seconds is not None:
-                times.append(seconds)
+            position = outcomes.setdefault(_outcome(status, category, failed_step, marks), len(outcomes))
+            times += [one for one in seconds if one is not None]
+        for case_id, index in zip(case_ids, indexes, strict=True):
+            by_case[case_id][index] = position
     counts = TrialCounts.model_validate({**statuses, "total": job.plan.cases * job.plan.trials})
     totals = Totals(
         job_id=job.id,
@@ -69,12 +68,15 @@ def unpack(packed: Packed) -> Results:
     outcomes: dict[int | None, Outcome | None] = {None: None}
     for position, (passed, category, step, marked, faults) in enumerate(packed["outcomes"]):
         outcomes[position] = Outcome(passed, category, step, marked, tuple(map(Fault._make, faults)))
-    passing = {position for position, outcome in outcomes.items() if outcome and outcome.passed}
+    # Many cases go the same way, and then share their tally and trials.
+    ways: dict[tuple[int | None, ...], tuple[Tally, tuple[Outcome | None, ...]]] = {}
     found = {}
     for case_id, fingerprint, tags, holdout, positions in packed["cases"]:
-        tally = Tally(len(positions) - positions.count(None), sum(map(passing.__contains__, positions)))
-        its_trials = tuple(map(outcomes.__getitem__, positions))
-        found[case_id] = CaseResult(case_id, fingerprint, tuple(tags), holdout, tally, its_trials)
+        if (way := ways.get(key := tuple(positions))) is None:
+            its_trials = tuple(map(outcomes.__getitem__, key))
+            passes = [outcome.passed for outcome in its_trials if outcome]
+            way = ways[key] = Tally(len(passes), sum(passes)), its_trials
+        found[case_id] = CaseResult(case_id, fingerprint, tuple(tags), holdout, *way)
     return Results(Totals.model_validate(packed["totals"]), found)
 
 
@@ -91,27 +93,38 @@ def _outcome(status: str, category: str | None, failed_step: str | None, marks: 
 FINGERPRINT = sa.func.concat(sa.func.right(cases.c.input_hash, 16), sa.func.right(cases.c.grading_hash, 16))
 
 
-def _cases(db: sa.Connection, version_id: int) -> list[Any]:
-    query = sa.select(cases.c.case_id, FINGERPRINT, cases.c.tags, cases.c.holdout)
-    return list(db.execute(query.where(cases.c.version_id == version_id).order_by(cases.c.position)).all())
+def _cases(db: sa.Connection, version_id: int) -> list[list[Any]]:
+    case = sa.func.json_build_array(cases.c.case_id, FINGERPRINT, cases.c.tags, cases.c.holdout)
+    every = sa.func.json_agg(aggregate_order_by(case, cases.c.position))
+    return list(db.scalar(sa.select(every).where(cases.c.version_id == version_id)) or ())
 
 
 def _steps(db: sa.Connection, planned: sa.ColumnElement[bool]) -> dict[str, StepResult]:
     answered = calls.c.state.in_(["answered", "unusable"])
-    latency = sa.case((answered, calls.c.latency_ms))
-    served = calls.c.served_model
     query = (
         sa.select(
             calls.c.step,
+            calls.c.served_model,
             sa.func.count().filter(answered).label("calls"),
-            TOTAL_COST.label("cost_usd"),
-            sa.func.percentile_cont(0.5).within_group(latency).label("p50_ms"),
-            sa.func.percentile_cont(0.95).within_group(latency).label("p95_ms"),
-            sa.func.array_remove(sa.func.array_agg(served.distinct()), None).label("served_models"),
+            TOTAL_COST.label("cost"),
+            sa.func.json_agg(calls.c.latency_ms).filter(answered).label("latencies"),
         )
         .join_from(trials, calls)
         .where(planned, SETTLED)
-        .group_by(calls.c.step)
-        .order_by(calls.c.step)
+        .group_by(calls.c.step, calls.c.served_model)
     )
-    return {row.step: StepResult.model_validate(row._asdict()) for row in db.execute(query)}
+    by_step = defaultdict(list)
+    for row in db.execute(query):
+        by_step[row.step].append(row)
+    return {step: _step(by_step[step]) for step in sorted(by_step)}
+
+
+def _step(rows: Sequence[Any]) -> StepResult:
+    latencies = sorted([ms for row in rows for ms in row.latencies or () if ms is not None])
+    return StepResult(
+        calls=sum(row.calls for row in rows),
+        cost_usd=None if any(row.cost is None for row in rows) else sum(row.cost for row in rows),
+        p50_ms=percentile(latencies, 0.5) if latencies else None,
+        p95_ms=percentile(latencies, 0.95) if latencies else None,
+        served_models=sorted(row.served_model for row in rows if row.served_model),
+    )
