@@ -56,11 +56,16 @@ def explain(kind: Kind, detectors: Detectors, spell: Spell) -> tuple[Explanation
         categories=_growth(spell, lambda record: record.categories) if kind == "drift" else {},
         changes=changes_between([night.record for night in earlier], spell.raised.record),
         baseline_job_id=spell.before[0].job_id,
-        comparison=f"/v1/jobs/{spell.latest[0].job_id}/compare/{spell.before[0].job_id}",
+        comparison=_comparison(spell.latest[0], spell.before[0]),
     )
     alarmed = [step for step in order if step in detectors.alarms]
     suspects = [*blamed, *order] if JOB in detectors.alarms or not alarmed else alarmed
     return explanation, next(iter(suspects), None)
+
+
+def _comparison(night: PastNight, baseline: PastNight) -> str:
+    edited = set(night.record.cases) != set(baseline.record.cases)
+    return f"/v1/jobs/{night.job_id}/compare/{baseline.job_id}" + "?shared_cases=true" * edited
 
 
 def _cases(

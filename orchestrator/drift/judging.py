@@ -19,10 +19,12 @@ from orchestrator.drift.measuring import measure
 from orchestrator.drift.records import Record
 from orchestrator.drift.watch import Episode, Watch
 from orchestrator.errors import ConflictError
+from orchestrator.gates.evaluation import get_gate
+from orchestrator.gates.views import Gate
 from orchestrator.jobs.queries import job_row
 from orchestrator.jobs.tables import jobs
 from orchestrator.results.cases import Results
-from orchestrator.results.store import get_results
+from orchestrator.results.store import read_results
 from orchestrator.schedules.store import SCHEDULES, change, schedule_row
 from orchestrator.schedules.tables import nights, schedules
 from orchestrator.schedules.views import Verdict
@@ -49,9 +51,8 @@ def judge_ended(engine: sa.Engine, reader: Caller | None = None) -> None:
     with engine.connect() as db:
         ids = set(db.scalars(_ENDED.where(jobs.c.project == reader.project) if reader else _ENDED))
     for schedule_id in ids:
-        this = SCHEDULES.where(schedules.c.id == schedule_id).with_for_update(skip_locked=reader is None)
         try:
-            while _judge_next(engine, this):
+            while _judge_next(engine, schedule_id, wait=reader is not None):
                 pass
         except OUTAGES:
             raise
@@ -73,25 +74,37 @@ def accept(db: sa.Connection, caller: Caller, name: str, kind: Kind | None) -> N
     change(db, schedule, watch=watch.dump(), history_nights=watch.history_nights)
 
 
-def _judge_next(engine: sa.Engine, locked_schedule: sa.Select[Any]) -> bool:
+def _judge_next(engine: sa.Engine, schedule_id: int, *, wait: bool) -> bool:
+    """Whether to look again."""
+    oldest = (
+        sa.select(*jobs.c["id", "project", "revision", "finished_at", "plan"])
+        .join_from(nights, jobs)
+        .where(nights.c.schedule_id == schedule_id, nights.c.verdict.is_(None))
+        .order_by(nights.c.id)
+        .limit(1)
+    )
+    with engine.connect() as db:
+        seen: Any = db.execute(oldest).first()
+    if seen is None or seen.finished_at is None:
+        return False
+    reader = Caller(seen.project, "viewer", "scheduler")
+    # These have transactions of their own, which would wait on the locks below.
+    results = read_results(engine, reader, seen.id, seen.revision)
+    gate = get_gate(engine, reader, seen.id, seen.revision) if seen.plan.get("gate") else None
     with engine.begin() as db:
         # Longer than `brief` allows, for the arithmetic of a very large job.
         db.execute(sa.text("SET LOCAL idle_in_transaction_session_timeout = '120s'"))
-        if (schedule := db.execute(locked_schedule).first()) is None:
+        this = SCHEDULES.where(schedules.c.id == schedule_id).with_for_update(skip_locked=not wait)
+        if (schedule := db.execute(this).first()) is None:
             return False
-        waiting = sa.select(nights.c.job_id).filter_by(schedule_id=schedule.id, verdict=None)
-        if (job_id := db.scalar(waiting.order_by(nights.c.id).limit(1))) is None:
-            return False
-        owner = Caller(schedule.project, "admin", schedule.name)
-        job = job_row(db, owner, job_id, lock=True)
-        if job.finished_at is None:
-            return False
-        judgement = _Judgement(db, schedule, job)
-        results = get_results(db, owner, job_id)
-        if results.totals.complete:
-            judgement.complete(results)
-        else:
-            judgement.incomplete(results)
+        job = job_row(db, reader, seen.id, lock=True)
+        if db.execute(oldest).first() == seen:
+            judgement = _Judgement(db, schedule, job)
+            if results.totals.complete:
+                judgement.complete(results)
+                judgement.check_gate(gate, results)
+            else:
+                judgement.incomplete(results)
         return True
 
 
@@ -150,6 +163,16 @@ class _Judgement:
             change(self._db, self._schedule, runs_owed=1, owed_for="rerun")
         elif not doubted and self._schedule.owed_for == "rerun":
             change(self._db, self._schedule, runs_owed=0)
+
+    def check_gate(self, gate: Gate | None, results: Results) -> None:
+        if gate is None or gate.passed:
+            self._resolve("gate", f"Job {self._job.id} {'passed its' if gate else 'has no'} gate.")
+            return
+        summary = f"{self._schedule.name}: job {self._job.id} did not pass its gate."
+        # A rule can have the id of a held-out case in its name.
+        if results.totals.plan.holdout == "exclude":
+            summary += "".join(f" {rule.rule}: {rule.detail}" for rule in gate.rules if rule.blocks)
+        self._raise("gate", summary)
 
     def _follow(self, watch: Watch, kind: Kind) -> None:
         detectors = watch.detectors[kind]

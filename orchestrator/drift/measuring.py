@@ -1,7 +1,7 @@
 """A complete night's record, from its job's rows."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,7 +10,6 @@ from orchestrator.calls.tables import calls
 from orchestrator.drift.changes import facts_of
 from orchestrator.drift.records import Column, Record, Served, case_key
 from orchestrator.jobs.views import Plan
-from orchestrator.pipelines.steps import RESERVED_NAMES
 from orchestrator.results.cases import Results
 from orchestrator.statistics.drift import JOB, Kind
 from orchestrator.statistics.drift_scores import Count
@@ -40,7 +39,8 @@ def measure(db: sa.Connection, results: Results) -> Record:
         & (trials.c["index"] < plan.trials)
         & trials.c.status.in_(["passed", "failed"])
     )
-    rows = db.execute(sa.select(trials.c["id", "case_id", "status", "steps", "seconds"]).where(graded)).all()
+    columns = trials.c["id", "case_id", "status", "steps", "fields", "seconds"]
+    rows: Sequence[Any] = db.execute(sa.select(*columns).where(graded)).all()
     spent = _spending(db, graded)
     replayed = {step for step, model in plan.models.items() if model.recording}
     figures: dict[Kind, _Columns] = {kind: _Columns() for kind in ("drift", "inventions", "cost", "latency")}
@@ -48,7 +48,7 @@ def measure(db: sa.Connection, results: Results) -> Record:
         for kind, step, amount in _amounts(row, spent.get(row.id, {}), plan, replayed):
             figures[kind].add(step, row.case_id, amount)
     first_wrong, categories = _Columns(), _Columns()
-    _add_outcomes(results, first_wrong, categories, figures["inventions"])
+    _add_outcomes(results, first_wrong, categories)
     keys = {case.id: case_key(case.id, case.fingerprint) for case in results.cases.values()}
     return Record(
         cases=list(keys.values()),
@@ -72,6 +72,7 @@ def _amounts(
             yield "drift", step, passed is False
         if seconds is not None and step not in replayed:
             yield "latency", step, seconds
+    yield from _inventions(trial)
     known = {
         step: usd
         for step, model in plan.models.items()
@@ -82,7 +83,16 @@ def _amounts(
         yield "cost", JOB, sum(known.values())
 
 
-def _add_outcomes(results: Results, first_wrong: _Columns, categories: _Columns, invented: _Columns) -> None:
+def _inventions(trial: Any) -> Iterator[tuple[Kind, str, float]]:
+    """One in the pipeline's output is laid to the last step that ran."""
+    ran = [step for step, (_, seconds) in (trial.steps or {}).items() if seconds is not None]
+    if trial.fields and ran:
+        where = {step or ran[-1] for step, _, verdict, *_ in trial.fields if verdict == "invented"}
+        yield "inventions", JOB, bool(where)
+        yield from (("inventions", step, step in where) for step in ran)
+
+
+def _add_outcomes(results: Results, first_wrong: _Columns, categories: _Columns) -> None:
     outcomes = [(case.id, outcome) for case in results.cases.values() for outcome in case.graded]
     failures = {outcome for _, outcome in outcomes if not outcome.passed}
     steps = {outcome.failed_step for outcome in failures if outcome.failed_step}
@@ -92,11 +102,6 @@ def _add_outcomes(results: Results, first_wrong: _Columns, categories: _Columns,
             first_wrong.add(step, case_id, outcome.failed_step == step)
         for category in kinds:
             categories.add(category, case_id, outcome.category == category)
-        if outcome.marked:
-            where = {fault.step for fault in outcome.faults if fault.kind == "invented"}
-            invented.add(JOB, case_id, bool(where))
-            for step in results.totals.plan.models.keys() - set(RESERVED_NAMES):
-                invented.add(step, case_id, step in where)
 
 
 def _spending(db: sa.Connection, graded: sa.ColumnElement[bool]) -> dict[int, dict[str, float | None]]:

@@ -34,6 +34,8 @@ class Watch:
     """Newest first."""
 
     def observe(self, record: Record, *, patient: bool) -> None:
+        """The night after a borderline one is never borderline, so reruns cannot chain."""
+        patient &= not any(detectors.doubted for detectors in self.detectors.values())
         self.night += 1
         self.served = [record.served, *self.served][:_SERVED_NIGHTS]
         for kind in record.figures:

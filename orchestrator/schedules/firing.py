@@ -34,14 +34,9 @@ def fire_due(engine: sa.Engine, now: datetime) -> None:
         ids = db.scalars(sa.select(schedules.c.id).where(wanted).order_by(schedules.c.next_due_at)).all()
     for schedule_id in ids:
         this = SCHEDULES.where(schedules.c.id == schedule_id, wanted)
-        try:
-            with brief(engine) as db:
-                if row := db.execute(this.with_for_update(skip_locked=True)).first():
-                    _fire(db, row, now)
-        except OUTAGES:
-            raise
-        except Exception:
-            log.exception("a schedule could not fire", schedule_id=schedule_id)
+        with brief(engine) as db:
+            if row := db.execute(this.with_for_update(skip_locked=True)).first():
+                _fire(db, row, now)
 
 
 def run_now(db: sa.Connection, caller: Caller, name: str) -> str:
@@ -58,7 +53,7 @@ def _fire(db: sa.Connection, row: Any, now: datetime) -> None:
         change(db, row, skipped=row.skipped + 1)
         if row.skipped:
             _missed(db, row, f"job {job_id} has been going through {row.skipped + 1} firings", job_id)
-    else:
+    elif not _has_fired(db, row, due_at):
         owner = Caller(row.project, "runner", f"schedule {row.name}")
         try:
             with db.begin_nested():
@@ -69,6 +64,12 @@ def _fire(db: sa.Connection, row: Any, now: datetime) -> None:
             return
         except RefusalError as error:
             _missed(db, row, str(error))
+            change(db, row, runs_owed=0)
+        except OUTAGES:
+            raise
+        except Exception:
+            log.exception("a schedule could not fire", schedule=row.name)
+            _missed(db, row, "the scheduler met a fault, which is in its log")
             change(db, row, runs_owed=0)
     if due_at:
         change(db, row, next_due_at=next_due(row.spec["cron"], row.spec["timezone"], now))
@@ -89,14 +90,21 @@ def _start(
     return job_id
 
 
+def _has_fired(db: sa.Connection, row: Any, due_at: datetime | None) -> bool:
+    """A time can come due twice, if the schedule is resumed or changed by an API whose clock is behind."""
+    fired = sa.exists().where(nights.c.schedule_id == row.id, nights.c.due_at == due_at)
+    return due_at is not None and bool(db.scalar(sa.select(fired)))
+
+
 def _still_going(db: sa.Connection, row: Any) -> str | None:
-    return db.scalar(
+    job_id: str | None = db.scalar(
         sa.select(jobs.c.id)
         .join_from(nights, jobs)
         .where(nights.c.schedule_id == row.id, nights.c.verdict.is_(None), jobs.c.finished_at.is_(None))
     )
+    return job_id
 
 
 def _missed(db: sa.Connection, row: Any, cause: str, job_id: str | None = None) -> None:
-    summary = f"{row.name} did not run when it was due: {cause}."
+    summary = f"{row.name} did not run when it was due: {cause.rstrip('.')}."
     raise_alert(db, row.project, "missed", row.name, summary, schedule=row.name, job_id=job_id)

@@ -15,8 +15,8 @@ JOB = ""
 """In place of a step's name."""
 
 # How often each may raise a false alarm, relative to the job's reliability.
-_SHARES: dict[Kind, float] = {"drift": 1, "inventions": 0.3, "cost": 0.2, "latency": 0.2}
-_STEPS_SHARE = 0.2
+_SHARES: dict[Kind, float] = {"drift": 1, "inventions": 0.25, "cost": 0.2, "latency": 0.2}
+_STEPS_SHARE = 0.1
 _CASES_CHANCE = 0.0005
 _ALWAYS = 0.9
 _AMOUNTS: dict[Kind, Amount] = {
@@ -51,6 +51,7 @@ class Detectors:
         if kind == "drift":
             self._follow_cases(night, samples[JOB])
         for name, sample in samples.items():
+            self.tracks[name].doubted &= bool(sample)
             share = _SHARES[kind] * (1 if name == JOB else _STEPS_SHARE / (len(samples) - 1))
             if sample:
                 self.tracks[name].observe(

@@ -82,6 +82,7 @@ def test_a_broken_step_gives_one_alert_that_explains_itself_and_an_outage_gives_
     assert [case["case_id"] for case in said["cases"]] == ["q0", "q1", "q2", "q3", "q4"]
     assert said["changes"] == [{"what": "pipeline", "step": None, "before": "two@1", "after": "two@2"}]
     assert said["comparison"] == f"/v1/jobs/{broken}/compare/{steady}"
+    assert len(ok(service.http.get(said["comparison"]))["cases"]["lost"]) == 5
     assert "from 100.0% to 16.7%" in alert["summary"]
     with service.client_with("viewer") as viewer:
         (seen,) = nightly.alerts("drift", viewer)
@@ -156,3 +157,42 @@ def test_another_served_model_is_an_event_and_its_dearer_replies_are_a_rise_in_c
     assert (event["state"], rise["step"], nightly.alerts("drift")) == ("firing", "answer", [])
     nightly.run()
     assert [each["state"] for each in nightly.alerts("model_changed")] == ["resolved"]
+
+
+def test_a_gate_alerts_from_the_first_night(service, model):
+    model.handler = lambda seen: "no"
+    job = {"test_set": service.questions(2), "gate": {"min_pass_hat_k": {"1": 0.9}}}
+    nightly = Nightly(service, "gated", job)
+    nightly.run()
+    assert (nightly.get()["warming_up"], nightly.get()["firing"]) == (True, ["gate"])
+    assert "min_pass_hat_k.1" in nightly.alerts("gate")[0]["summary"]
+    model.handler = lambda seen: "yes"
+    nightly.run()
+    assert [each["state"] for each in nightly.alerts("gate")] == ["resolved"]
+
+
+def test_a_far_worse_night_is_told_again_though_the_alert_was_acknowledged(service, model):
+    nightly = Nightly(service, "worse", {"test_set": service.questions(8), "trials": 2})
+    nightly.run(2)
+    model.handler = lambda seen: "no" if seen.case < "q4" else "yes"
+    nightly.run()
+    (alert,) = nightly.alerts("drift")
+    service.http.post(f"/v1/alerts/{alert['id']}/acknowledge")
+    model.handler = lambda seen: "no"
+    nightly.run()
+    (worse,) = nightly.alerts("drift")
+    assert (worse["id"], worse["acknowledged_at"]) == (alert["id"], None)
+    assert worse["explanation"]["overall"] == {"before": 1, "after": 0}
+    assert service.sql("SELECT count(*) FROM alert_events WHERE alert_id = %s", alert["id"]) == [(2,)]
+
+
+def test_invented_fields_raise_an_alert_of_their_own(service, model):
+    expected = {"fields": {"supplier": "Acme", "site": None}}
+    cases = [{"id": f"r{n}", "input": f"Order {n} from Acme.", "expected": expected} for n in range(8)]
+    model.handler = lambda seen: '{"supplier": "Acme", "site": null}'
+    nightly = Nightly(service, "forms", {"test_set": service.push("forms", {"cases.jsonl": jsonl(cases)})})
+    nightly.run(2)
+    model.handler = lambda seen: '{"supplier": "Acme", "site": "Leeds"}'
+    nightly.run()
+    (alert,) = nightly.alerts("inventions")
+    assert (alert["step"], alert["explanation"]["overall"]) == ("answer", {"before": 0, "after": 1})
