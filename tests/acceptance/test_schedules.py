@@ -17,7 +17,13 @@ from trialyard.cli.app import app
 @pytest.fixture
 def fire(service):
     engine = connect(service.database_url)
-    yield lambda day: fire_due(engine, datetime(2090, 1, day, 12, tzinfo=UTC))
+
+    def tick(now):
+        """Whether nothing is left due. A schedule that is being judged is passed over until the next tick."""
+        fire_due(engine, now)
+        return not service.sql("SELECT 1 FROM schedules WHERE next_due_at <= %s", now)
+
+    yield lambda day: eventually(lambda: tick(datetime(2090, 1, day, 12, tzinfo=UTC)))
     engine.dispose()
     for schedule in items(service, "schedules"):
         service.http.delete(f"/v1/schedules/{schedule['name']}")
