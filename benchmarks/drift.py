@@ -1,6 +1,6 @@
 """False alarms and detection rates of the drift detectors, on simulated schedules.
 
-python -m benchmarks.drift [--years 200] [--runs 2000] [--seed 1] [--only false-alarms|detection|others]
+python -m benchmarks.drift [--years 150] [--runs 2000] [--seed 1] [--only false-alarms|detection|others]
 """
 
 import argparse
@@ -142,7 +142,7 @@ def show_share(label: str, share: float, runs: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--years", type=int, default=200)
+    parser.add_argument("--years", type=int, default=150)
     parser.add_argument("--runs", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", choices=["false-alarms", "detection", "others"])
