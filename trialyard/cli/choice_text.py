@@ -125,7 +125,7 @@ def _print_step(step: StepTable, measures: list[Measure]) -> None:
     say()
     others = [measure for measure in measures if measure != "accuracy"]
     table(
-        (">", "Against baseline", "Step alone", *(_COLUMNS[measure] for measure in others), "Frontier"),
+        (">", "Points gained", "Step alone", *(_COLUMNS[measure] for measure in others), "Frontier"),
         (
             (
                 number,
@@ -149,8 +149,8 @@ def _headline(option: StepOption) -> tuple[str, str, str]:
 def _against_baseline(option: StepOption) -> str:
     if (test := option.against_baseline) is None:
         return ""
-    verdict = ("better" if test.value > 0 else "worse") if test.significant else "no clear change"
-    return f"{test.value * 100:+.1f} points, {verdict}"
+    verdict = ("better" if test.value > 0 else "worse") if test.significant else "unclear"
+    return f"{test.value * 100:+.1f}, {verdict}"
 
 
 def _print_confirmation(picked: Combination, fresh: Assessment) -> None:
