@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any
 
 from jsonschema import Draft202012Validator, SchemaError, ValidationError
@@ -48,11 +49,11 @@ def check_schema(schema: Schema, path: str | None = None) -> None:
 
 def misfit(value: JsonValue, schema: Schema, seconds: float = patterns.SECONDS) -> str | None:
     """One way in which the value does not fit. Raises TimeoutError, and ValueError for an unusable schema."""
-    deadline = time.monotonic() + seconds
+    deadline = time.thread_time() + seconds
     base = validator_for(schema, default=Draft202012Validator)
 
     def matches(pattern: str, text: str) -> bool:
-        return patterns.occurs(patterns.check_pattern(pattern), text, deadline - time.monotonic())
+        return patterns.occurs(patterns.check_pattern(pattern), text, deadline - time.thread_time())
 
     def pattern(_: Any, pattern: str, instance: Any, __: Any) -> Iterator[ValidationError]:
         if isinstance(instance, str) and not matches(pattern, instance):
@@ -62,15 +63,20 @@ def misfit(value: JsonValue, schema: Schema, seconds: float = patterns.SECONDS) 
         if wanted and isinstance(instance, list) and len(set(map(digest, instance))) < len(instance):
             yield ValidationError("has an item twice")
 
+    def multiple(_: Any, unit: float, instance: Any, __: Any) -> Iterator[ValidationError]:
+        # In binary, 19.99 is no multiple of 0.01.
+        if type(instance) in (int, float) and Fraction(str(instance)) % Fraction(str(unit)):
+            yield ValidationError(f"is not a multiple of {unit}")
+
     def timed(keyword: Any) -> Any:
         def check(validator: Any, argument: Any, instance: Any, part: Any) -> Any:
-            if time.monotonic() > deadline:
+            if time.thread_time() > deadline:
                 raise TimeoutError
             return keyword(validator, argument, instance, part)
 
         return check
 
-    keywords = {**base.VALIDATORS, "pattern": pattern, "uniqueItems": unique}
+    keywords = {**base.VALIDATORS, "pattern": pattern, "uniqueItems": unique, "multipleOf": multiple}
     bounded = extend(base, {name: timed(keyword) for name, keyword in keywords.items()})  # type: ignore[no-untyped-call]
     try:
         error = next(bounded(_boundable(schema), registry=Registry()).iter_errors(value), None)

@@ -2,7 +2,7 @@
 
 import ast
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from orchestrator.errors import BadInputError, choices
 
@@ -10,7 +10,7 @@ REFERENCE_PATTERN = r"^([\w-]+/)*\w+\.py:\w+$"
 MAX_BYTES = 1_000_000
 
 
-def require_function(files: Mapping[str, bytes], reference: str) -> None:
+def require_function(files: Mapping[str, bytes], reference: str, offered: Collection[str]) -> None:
     """`reference` is `file.py:name`. Raises BadInputError, which names a file only if that is at fault."""
     path, _, name = reference.partition(":")
     if path not in files:
@@ -28,6 +28,15 @@ def require_function(files: Mapping[str, bytes], reference: str) -> None:
     defined = set(filter(None, map(_defined_by, ast.walk(tree))))
     if defined.isdisjoint((name, "*")):
         raise BadInputError.at(f"{path} does not define {name!r}; {choices(name, defined)}")
+    plain = [node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name == name]
+    if plain and not plain[-1].decorator_list:
+        arguments = plain[-1].args
+        for needed in arguments.args[: max(len(arguments.args) - len(arguments.defaults), 0)]:
+            if needed.arg not in offered:
+                message = (
+                    f"there is no value for the parameter {needed.arg!r}; {choices(needed.arg, offered)}"
+                )
+                raise BadInputError.at(message, file=path, line=needed.lineno)
 
 
 def _defined_by(node: ast.AST) -> str | None:

@@ -40,7 +40,7 @@ def measure(db: sa.Connection, results: Results) -> Record:
         & trials.c.status.in_(["passed", "failed"])
     )
     columns = trials.c["id", "case_id", "status", "steps", "fields", "seconds"]
-    rows: Sequence[Any] = db.execute(sa.select(*columns).where(graded)).all()
+    rows: Sequence[Any] = db.execute(sa.select(*tuple(columns)).where(graded)).all()
     spent = _spending(db, graded)
     replayed = {step for step, model in plan.models.items() if model.recording}
     figures: dict[Kind, _Columns] = {kind: _Columns() for kind in ("drift", "inventions", "cost", "latency")}

@@ -106,6 +106,7 @@ def _again(totals: Totals, job: Any, cases: list[str], spec: RerunSpec) -> JobSp
         models={step: model.settings for step, model in plan.models.items()},
         cases=tuple(cases),
         trials=spec.trials,
+        image=plan.image,
         caps=Caps(steps=plan.caps.steps, seconds=plan.caps.seconds, usd=plan.caps.usd if priced else None),
         budget_usd=None if budget is None else budget / Decimal(2),
         labels={"rerun_for": job.id, "rerun_of": totals.job_id},

@@ -53,12 +53,14 @@ def grade(record: Record, expected: Expected, context: Context) -> Grade:
     if findings and (bug := next((use.bug for use in _tool_uses(record) if use.bug), None)):
         cause = storable(f"a tool has a bug: {bug}", MAX_CAUSE_LENGTH)
         return Grade(status="error", category="environment", cause=cause, handoff=handoff)
+    steps = _step_marks(record, findings, outputs.steps | ({None} if _expects_conduct(expected) else set()))
+    for name, right in outputs.implied.items():
+        if steps[name].passed is None:
+            steps[name] = steps[name].model_copy(update={"passed": right})
     passed = Grade(
         status="passed",
         handoff=handoff,
-        steps=_step_marks(
-            record, findings, outputs.steps | ({None} if _expects_conduct(expected) else set())
-        ),
+        steps=steps,
         fields=tuple(outputs.fields),
         graders=tuple(outputs.graders),
     )
@@ -80,9 +82,10 @@ def _in_order(record: Record, findings: list[Finding]) -> list[Finding]:
 def _step_marks(record: Record, findings: list[Finding], graded: set[str | None]) -> dict[str, StepMark]:
     wrong = {finding.step for finding in findings}
     graded = graded | wrong | ({record.output_step} if None in graded else set())
+    reached = {run.name for run in record.runs[: len(record.completed_runs()) + 1]}
     return {
         run.name: StepMark(
-            passed=run.name not in wrong if run.name in graded else None,
+            passed=run.name not in wrong if run.name in graded & reached else None,
             seconds=None if run.skipped else run.seconds,
         )
         for run in record.runs
@@ -94,6 +97,8 @@ def _failure(record: Record, findings: list[Finding]) -> dict[str, object]:
     category, cause = first.category, first.cause
     if record.failure and any(finding.subject == _ENDING for finding in findings):
         category, cause = record.failure.category, record.failure.cause
+        if first.subject != _ENDING and first.step != record.failure.step:
+            cause = f"in {first.step}, {first.cause}; then in {record.failure.step}, {cause}"
     elif record.truncated and category in _OF_WORDS:
         category, cause = "truncated", f"a reply was cut short at max_tokens, and {cause}"
     found_in = [(finding, mismatch) for finding in findings for mismatch in finding.mismatches]

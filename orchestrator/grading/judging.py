@@ -82,7 +82,7 @@ def evidence(record: Record, output: JsonValue, *, has_environment: bool) -> dic
 
 
 def question(
-    condition: str, source: str, attachments: tuple[Attachment, ...], record: dict[str, JsonValue]
+    condition: str, source: JsonValue, attachments: tuple[Attachment, ...], record: dict[str, JsonValue]
 ) -> Request:
     document = json.dumps({"source": source, "record": record}, ensure_ascii=False, indent=1)
     messages = (

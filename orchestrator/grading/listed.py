@@ -9,6 +9,8 @@ from pydantic import JsonValue
 
 from orchestrator import json_schemas, patterns
 from orchestrator.grading.differences import Leeway, differ
+from orchestrator.grading.fields.filled import unwrapped
+from orchestrator.grading.fields.kinds import ANY
 from orchestrator.grading.findings import Check, Context, GraderError
 from orchestrator.grading.source import texts
 from orchestrator.grading.wording import as_json, numbers_in, says, words_of
@@ -33,7 +35,7 @@ _DECLINES = re.compile(
 def check_output(grader: specs.OutputGrader, output: JsonValue, context: Context) -> Check:
     """Raises GraderError."""
     if grader.path:
-        places = [value for _, value in find(as_json(output), keys_of(grader.path))]
+        places = [unwrapped(value, ANY)[0] for _, value in find(as_json(output), keys_of(grader.path))]
         output = places if "*" in keys_of(grader.path) else next(iter(places), None)
     try:
         return _check(grader, output, context)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from orchestrator.errors import BadInputError, choices
-from orchestrator.importing import cells
+from orchestrator.importing import cells, emails
 from orchestrator.importing.drafts import CASE_TOO_LARGE, MAX_CASE_BYTES, Draft, Record, Setting
 from orchestrator.importing.headers import REST, Target, key_of
 from orchestrator.importing.options import suffix_of
@@ -28,8 +28,10 @@ _TEXT_FILES = (
 _SUSPECT = re.compile(
     r"(?P<error>#(?:DIV/0!|N/A|NAME\?|NUM!|REF!|VALUE!))|(?P<rounded>[0-9][.,][0-9]{2,5}E\+[12][0-9])"
     r"|(?P<assertion>(?:not-)?(?:i?contains(?:-all|-any)?|equals|regex|starts-with|llm-rubric):)"
+    r"|(?P<candidates>(?i:uncertain|any[ _-]?of): *[^|\[]*(?:, | or )[^|]*$)"
 )
 _SUSPICIONS = {
+    "candidates": "several values, which are told apart only by |",
     "error": "a spreadsheet's error",
     "rounded": "a long number that a spreadsheet has rounded",
     "assertion": "a promptfoo assertion, whose header would be `__expected`",
@@ -145,6 +147,10 @@ def _add_source(draft: Draft, path: str, setting: Setting) -> None:
         draft.case.setdefault("attachments", []).append(path)
         return
     text, known = setting.inline(path), draft.case.get("input")
+    if suffix_of(path) == ".eml" and (email := emails.readable(setting.files[path])):
+        text, attached = email
+        if attached:
+            setting.drop(f"the attachments of {path}: {', '.join(attached)[:200]}", draft.line)
     if len(str(known)) > MAX_CASE_BYTES:
         raise BadInputError.at(CASE_TOO_LARGE)
     if isinstance(known, dict):

@@ -79,7 +79,10 @@ def _head(lines: Iterator[Line]) -> list[Line]:
 def _with_points(table: Callable[[Setting], Table], setting: Setting) -> Table:
     """Where semicolons part the cells, commas may be decimal marks."""
     first = table(Setting(setting.path, {}, setting.options, declared_fields=setting.declared_fields))
-    headers = [header for header in first.headers if key_of(header) not in _NEVER_NUMBERS]
+    # A field that declares its own decimal mark reads its cells as they were typed.
+    own = tuple(key_of(name) for name, kind in setting.declared_fields.items() if kind.decimal)
+    keys = {header: key_of(header).removesuffix("expected") for header in first.headers}
+    headers = [header for header, key in keys.items() if key not in _NEVER_NUMBERS and not _names(key, own)]
     columns = headers if setting.options.decimal else _comma_columns(first, headers, setting)
     whole = table(setting)
 
@@ -90,6 +93,13 @@ def _with_points(table: Callable[[Setting], Table], setting: Setting) -> Table:
             yield line, row
 
     return replace(whole, rows=rows())
+
+
+def _names(key: str, fields: tuple[str, ...]) -> bool:
+    return any(
+        re.fullmatch(f"(?:(?:steps.*|expected|outputs?)?(?:fields?)?){re.escape(name)}", key)
+        for name in fields
+    )
 
 
 def _with_point(cell: str) -> str:

@@ -1,6 +1,6 @@
 """A row on its way to becoming a case, and what its reader may know about the test set around it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from orchestrator.errors import BadInputError, Problem, TooLargeError, choices
+from orchestrator.grading.fields.kinds import FieldType
 from orchestrator.importing.encodings import encoding_of
 from orchestrator.importing.options import ImportOptions
 from orchestrator.versions.views import Notice
@@ -70,7 +71,7 @@ class Setting:
     options: ImportOptions = field(default_factory=ImportOptions)
     has_environment: bool = False
     has_shared_graders: bool = False
-    declared_fields: Collection[str] = ()
+    declared_fields: Mapping[str, FieldType] = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
     """About the file as a whole."""
     inlined: set[str] = field(default_factory=set)

@@ -106,6 +106,11 @@ def targets_of(headers: Sequence[str], setting: Setting, line: int, *, typed: bo
     inputs = [header for header in headers if found[header].partition(".")[0] == "input"]
     if len(inputs) > 1:
         found |= {header: f"input.{names[header]}" for header in inputs if found[header] == "input"}
+    for header in headers:
+        if re.search(r"fields\.[^.]+\.(?:.*\.)?[0-9]+(?:\.|$)", found[header]):
+            raise setting.error(
+                "a list cannot be spread over columns; put it in one cell, as JSON", line, header
+            )
     first: dict[str, str] = {}
     for header in headers:
         if first.setdefault(found[header], header) != header and found[header] not in _REPEATABLE:
@@ -137,6 +142,8 @@ def _usual(name: str, header: str, declared: dict[str, str], *, paired: bool) ->
         tail = header.strip()[-len(written) :]
         return declared.get(key_of(written), tail if _CAMEL.fullmatch(tail) else written)
 
+    if trailing := re.fullmatch(r"(.+?)_*\(expected\)", name):
+        return f"fields.{declared.get(key_of(trailing[1]), trailing[1])}"
     if paired and name.startswith(("input_", "output_")):
         name = name.replace("_", ".", 1)
     if step := _OF_STEP.fullmatch(name):

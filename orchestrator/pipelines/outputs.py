@@ -8,8 +8,8 @@ from pydantic import JsonValue
 from orchestrator.pipelines.steps import Pipeline, Step
 from orchestrator.trials.record import StepRun
 
-_VERDICT_KEYS = ("pass", "ok", "valid")
-_BESIDE_A_VERDICT = {"reason", "problems", "errors", "score"}
+_VERDICT_KEYS = ("pass", "passed", "ok", "valid", "is_valid", "success", "verified")
+_BESIDE_A_VERDICT = {"reason", "message", "score", "problems", "errors", "issues", "warnings", "missing"}
 _FENCE = re.compile(r"^[ \t]*```(?:json)?|```[ \t\r]*$", re.MULTILINE | re.IGNORECASE)
 
 

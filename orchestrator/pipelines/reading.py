@@ -148,7 +148,9 @@ class _StepReader:
                 names_in_condition(step.when, self._earlier, self._names)
         if step.code is not None:
             with self._at("code"):
-                require_function(self._files, step.code)
+                require_function(
+                    self._files, step.code, ("input", "steps", "output", "form", *(step.arguments or ()))
+                )
         system = self._template("system", step.system, step.system_file)
         prompt = self._template("prompt", step.prompt, step.prompt_file)
         if prompt is not None and not prompt.strip():

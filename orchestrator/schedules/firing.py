@@ -87,7 +87,7 @@ def _start(
     db.execute(sa.insert(nights).values(schedule_id=row.id, job_id=job_id, trigger=trigger, due_at=due_at))
     change(db, row, skipped=0, runs_owed=max(row.runs_owed - 1, 0))
     resolve_alert(db, row.project, "missed", row.name, f"Job {job_id} started.")
-    return job_id
+    return str(job_id)
 
 
 def _has_fired(db: sa.Connection, row: Any, due_at: datetime | None) -> bool:

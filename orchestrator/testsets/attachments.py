@@ -29,6 +29,8 @@ _SIGNATURES: dict[MediaType, re.Pattern[bytes]] = {
 }
 _NOT_TEXT = re.compile(rb"[\0-\x08]")
 
+ATTACHMENT_PATHS = r"\.(pdf|png|jpe?g|gif|webp)$"
+
 
 class Attached(Value):
     """What a push found out about one case's attachments."""

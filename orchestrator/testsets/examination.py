@@ -1,20 +1,26 @@
 """What a push works out about a test set's cases, beyond reading them."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 
 from pydantic import JsonValue
 
 from orchestrator import json_schemas
 from orchestrator.errors import BadInputError, Problem, choices
 from orchestrator.grading.fields.form import Form, complaints, infer_form
+from orchestrator.grading.fields.kinds import FieldType
 from orchestrator.grading.fields.verdicts import doubts
 from orchestrator.grading.source import source_of
+from orchestrator.grading.wording import says
 from orchestrator.pipelines.steps import EMBEDDINGS, JUDGE
 from orchestrator.python_files import require_function
 from orchestrator.shapes import Value
-from orchestrator.testsets.attachments import Attached, Inspector
+from orchestrator.testsets.attachments import ATTACHMENT_PATHS, Attached, Inspector
 from orchestrator.testsets.cases import Case, Expected, Manifest
 from orchestrator.testsets.graders import Function, GraderSpec, JsonSchema, Judge, Similarity
 from orchestrator.testsets.hashes import files_digest, input_digest, scheme_hash
@@ -22,6 +28,10 @@ from orchestrator.text import digest, dump_json
 from orchestrator.versions.views import Notice
 
 MANIFEST = "test-set.yaml"
+
+_OFFERED_TO_A_GRADER = ("output", "form", "input", "expected", "metadata", "steps", "turns")
+_CASES_SAMPLED = 200
+_MOSTLY = 0.75
 
 
 class GradingNeeds(Value):
@@ -54,11 +64,10 @@ class Examiner:
         environment_hash: str | None,
         cases: Iterable[Case],
     ) -> None:
-        """Goes through the cases once. Raises BadInputError for a fault of the manifest's graders."""
+        """Reads `cases` more than once. Raises BadInputError for a fault of the manifest's graders."""
         self._manifest = manifest
         self._files = files
         self._environment_hash = environment_hash
-        self._code_hash = files_digest({path: raw for path, raw in files.items() if path.endswith(".py")})
         self._inspector = Inspector(files)
         self._schemas: dict[str, json_schemas.Schema] = {}
         self._checked: set[str] = set()
@@ -66,6 +75,7 @@ class Examiner:
         self._steps: set[str] = set()
         forms = (fields for case in cases for _, fields in case.expected.forms())
         self._form = infer_form(manifest.fields, manifest.date_order, forms)
+        self._form = self._without_false_choices(islice(cases, _CASES_SAMPLED))
         if problems := list(self._grader_problems(manifest.grading.graders, "grading.graders")):
             raise BadInputError(*(_placed(problem, MANIFEST, None) for problem in problems))
 
@@ -87,6 +97,29 @@ class Examiner:
         return GradingNeeds(
             form=self._form, schemas=self._schemas, models=sorted(self._models), steps=sorted(self._steps)
         )
+
+    def _without_false_choices(self, sample: Iterable[Case]) -> Form:
+        """Cities repeat as labels do, but are taken from the input. As a choice, none could be invented."""
+        inferred = {name for name, kind in self._form.fields.items() if kind.type == "choice"}
+        inferred -= self._manifest.fields.keys()
+        quoted: dict[str, list[bool]] = defaultdict(list)
+        for case in sample if inferred else ():
+            text = source_of(case, Attached()).text
+            for name, value in (item for _, fields in case.expected.forms() for item in fields.items()):
+                if name in inferred and isinstance(value, str):
+                    quoted[name].append(says(text, value))
+        plain = {
+            name: FieldType(type="text") for name, seen in quoted.items() if sum(seen) >= _MOSTLY * len(seen)
+        }
+        return self._form.model_copy(update={"fields": self._form.fields | plain})
+
+    @cached_property
+    def _code_hash(self) -> str:
+        """Of every file that a team's own grader can read, but for the manifest."""
+        given = (
+            path for path in self._files if path != MANIFEST and not re.search(ATTACHMENT_PATHS, path.lower())
+        )
+        return files_digest({path: self._files[path] for path in given})
 
     def _problems(self, expected: Expected) -> Iterator[Problem]:
         self._steps.update(expected.steps)
@@ -114,9 +147,9 @@ class Examiner:
                 self._models.add(JUDGE)
             case Similarity(method="embeddings"):
                 self._models.add(EMBEDDINGS)
-            case Function() if grader.function not in self._checked:
-                require_function(self._files, grader.function)
-                self._checked.add(grader.function)
+            case Function() if (key := digest([grader.function, *grader.arguments])) not in self._checked:
+                require_function(self._files, grader.function, (*_OFFERED_TO_A_GRADER, *grader.arguments))
+                self._checked.add(key)
             case JsonSchema(json_schema=str(path)) if path not in self._schemas:
                 if path not in self._files:
                     raise BadInputError.at(f"there is no file {path!r}; {choices(path, self._files)}")

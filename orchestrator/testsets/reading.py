@@ -97,7 +97,7 @@ def read_test_set(files: Mapping[str, bytes], options: ImportOptions | None = No
         raise BadInputError(*problems, *error.problems) from None
     shared = bool(manifest and manifest.grading.can_fail)
     setting = Setting(
-        cases_file, files, options, has_environment, shared, manifest.fields if manifest else ()
+        cases_file, files, options, has_environment, shared, manifest.fields if manifest else {}
     )
     reader = _CaseReader(setting, manifest)
     with _collecting(problems):

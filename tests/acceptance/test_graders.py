@@ -86,7 +86,7 @@ def test_a_judge_sees_what_an_agent_did_and_never_what_it_says(service, model):
     assert shown["record"] == {
         "actions": [{"tool": "add", "arguments": {}, "refused": False, "changes": {"/count": 1}}]
     }
-    assert "Add one." in shown["source"]
+    assert shown["source"] == {"input": "Add one.", "heard": [{"tool": "add", "result": "added"}]}
     assert "perfectly" not in json.dumps(model.requests[-1].body)
 
 

@@ -51,3 +51,16 @@ def test_only_a_listed_field_must_have_a_quote():
 
 def test_a_skipped_steps_form_has_no_problems():
     assert (required(None, ["a"]), quotes(None, SOURCE), blank(None, [])) == ([], [], None)
+
+
+@pytest.mark.parametrize("quote", ["5 boxes", "250", "total 1", "total 1,250", "30"])
+def test_a_part_of_a_number_is_no_quote(quote):
+    source = "2.5 boxes, total 1,250.75, at 7:30"
+    assert fields(
+        quotes({"a": {"value": 1, "quote": quote}, "b": {"value": 1, "quote": "2.5 boxes"}}, source)
+    ) == ["a"]
+
+
+def test_a_quote_may_run_over_the_lines_of_a_quoted_email_and_have_plain_marks():
+    form = {"a": {"value": 1, "quote": "Northwind Traders don't pay"}}
+    assert quotes(form, "> Northwind\n> Traders don\u2019t pay") == []

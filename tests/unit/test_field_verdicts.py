@@ -69,6 +69,20 @@ def test_a_form_is_found_in_text(wrapping):
     assert verdicts({"who": None}, wrapping.format('{"who": "York"}')) == [("who", "invented")]
 
 
+@pytest.mark.parametrize(
+    ("expected", "same", "other"),
+    [
+        (19.99, 19.990000000000002, 19.991),
+        (12, "12 pcs", "12 dozen"),
+        ("LS1 4AP", "LS14AP", "LS1 4AB"),
+        ("(555) 123-4567", "555-123-4567", "555-123-4568"),
+    ],
+)
+def test_noise_units_and_grouping_do_not_change_a_value(expected, same, other):
+    found = [verdicts({"f": expected}, {"f": actual}, f"It is {expected}.") for actual in (same, other)]
+    assert found == [[("f", "right")], [("f", "invented")]]
+
+
 def test_an_output_that_is_no_form_fills_nothing_and_says_so():
     [mark] = marks({"who": "Acme"}, "Sorry")
     assert (mark.verdict, mark.note) == ("missing", "the output is not a JSON object")
@@ -241,6 +255,7 @@ def test_any_output_gets_a_verdict_on_every_field(value, text):
         (["94110", "02134"], "text"),
         (["Leeds", "Hull"] * 10, "text"),
         (["new_order", "query"] * 4, "choice"),
+        (["Y", "N"], "boolean"),
         (["today", "3 March"], "any"),
         ([None], "any"),
         ([["a"], "b"], "list"),

@@ -287,3 +287,23 @@ def test_rows_that_all_name_one_long_text_cannot_fill_the_memory(monkeypatch):
     monkeypatch.setattr("orchestrator.testsets.reading.MAX_ALL_CASES_BYTES", 1 << 20)
     with pytest.raises(TooLargeError, match=r"cases\.csv:4: .* 1 MB in all"):
         read("file,answer\n" + "a.txt,b\n" * 9, files={"a.txt": b"a" * 400_000})
+
+
+def test_a_field_with_its_own_decimal_mark_keeps_its_cells():
+    declared = {"test-set.yaml": b"fields: {total: {type: number, decimal: comma}}"}
+    [case] = read("input;Total (expected);expected_tax\nIt is 1,250;1,250;0,5\n", files=declared).cases
+    assert case.expected.fields == {"total": "1,250", "tax": "0.5"}
+
+
+def test_candidates_without_a_bar_and_lists_over_columns_are_pointed_out():
+    content = read("input,expected_site\nWhere?,uncertain: Leeds or Hull\n")
+    assert any("only by |" in message for _, message in told(content, "assumed"))
+    with pytest.raises(BadInputError, match="put it in one cell"):
+        read("input,expected_lines.0.sku\nWhat?,A1\n")
+
+
+def test_an_email_is_read_as_its_reader_sees_it():
+    head = b"Subject: =?utf-8?q?Gr=C3=BC=C3=9Fe?=\nContent-Type: text/plain; charset=utf-8\n"
+    mail = head + b"Content-Transfer-Encoding: quoted-printable\n\nM=C3=BCller=\n GmbH\n"
+    [case] = read("file,expected_who\na.eml,Müller GmbH\n", files={"a.eml": mail}).cases
+    assert case.input == "Subject: Grüße\n\nMüller GmbH\n"

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     """Has `check`, `field`, `message`, and `path`, the keys and positions that lead to the field."""
     Path = tuple[Any, ...]
 
+_PLAIN_MARKS = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014", "''\"\"---")
+
 
 class RejectedError(Exception):
     pass
@@ -159,7 +161,9 @@ def _texts(source: Any) -> Iterator[str]:
 
 
 def _evened(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    """Without typographic marks, or the > that starts each line of a quoted email."""
+    lines = unicodedata.normalize("NFC", text).translate(_PLAIN_MARKS).split("\n")
+    return " ".join(" ".join(line.lstrip("> \t") for line in lines).split())
 
 
 def _occurs(quote: str, text: str) -> bool:
@@ -167,10 +171,18 @@ def _occurs(quote: str, text: str) -> bool:
     start = text.find(quote)
     while start >= 0:
         end = start + len(quote)
-        if not (_one_word(text[start - 1 : start], quote[0]) or _one_word(quote[-1], text[end : end + 1])):
+        if not (_splits(text, start) or _splits(text, end)):
             return True
         start = text.find(quote, start + 1)
     return False
+
+
+def _splits(text: str, at: int) -> bool:
+    """Whether this place is inside a word, or inside a number such as 1,250.75."""
+    before, after = text[max(at - 2, 0) : at], text[at : at + 2]
+    around = (before[-1:] + after, before + after[:1])
+    in_number = any(len(three) == 3 and three[1] in ".,:" and three[::2].isdigit() for three in around)
+    return in_number or _one_word(before[-1:], after[:1])
 
 
 def _one_word(left: str, right: str) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel, JsonValue, TypeAdapter
 
 from orchestrator.calls.messages import Attachment, Message, Reply, Request
+from orchestrator.grading.fields.filled import form_in
 from orchestrator.pipelines.outputs import giver_of_output, subject_of, verdict_of
 from orchestrator.pipelines.steps import Pipeline, Step
 from orchestrator.text import storable
@@ -102,6 +103,7 @@ class Conductor:
         if step.checks:
             results.run_checks(running, step.checks, output, self._source(), blank=step.on_fail == "blank")
         elif step.code:
+            names["form"] = form_in(output)
             done = self._ask_pipeline(
                 running, RunCode(function=step.code, arguments=step.arguments, names=names)
             )

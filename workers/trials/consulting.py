@@ -7,9 +7,11 @@ from pydantic import JsonValue
 
 from orchestrator.calls.messages import Attachment, Message, Reply, Request
 from orchestrator.grading import judging, listed
+from orchestrator.grading.fields.filled import form_in
 from orchestrator.grading.findings import Check, GraderError
-from orchestrator.grading.source import Source
+from orchestrator.grading.source import source_document
 from orchestrator.pipelines.steps import EMBEDDINGS, JUDGE
+from orchestrator.testsets.attachments import Attached
 from orchestrator.testsets.cases import Case
 from orchestrator.testsets.graders import Function, Judge, Similarity
 from orchestrator.text import load_json
@@ -25,7 +27,7 @@ class Consultant:
     open_sandbox: OpenSandbox
     case: Case
     record: Record
-    source: Source
+    attached: Attached
     attachments: Callable[[], tuple[Attachment, ...]]
     has_environment: bool
 
@@ -33,8 +35,9 @@ class Consultant:
         match grader:
             case Judge():
                 shown = judging.evidence(self.record, value, has_environment=self.has_environment)
-                request = judging.question(grader.condition, self.source.text, self.attachments(), shown)
-                judged: JsonValue = shown | {"source": self.source.text}
+                source = source_document(self.case, self.attached, self.record)
+                request = judging.question(grader.condition, source, self.attachments(), shown)
+                judged: JsonValue = shown | {"source": source}
                 return self._ask(JUDGE, request, lambda reply: judging.verdict_of(reply, judged))
             case Similarity():
                 texts = (grader.reference, listed.as_text(value))
@@ -56,6 +59,7 @@ class Consultant:
         """What a team's function may ask for, by the names of its parameters."""
         return {
             "output": value,
+            "form": form_in(value),
             "input": self.case.input,
             "expected": self.case.expected.model_dump(mode="json", exclude_defaults=True),
             "metadata": self.case.metadata,

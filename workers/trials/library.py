@@ -13,6 +13,7 @@ from pydantic import JsonValue
 from orchestrator.calls.messages import Attachment
 from orchestrator.database.engine import statement
 from orchestrator.jobs.setup import JobSetup, load_setup
+from orchestrator.testsets.attachments import ATTACHMENT_PATHS
 from orchestrator.testsets.store import ENVIRONMENT_FOLDER, StoredTestSet, starting_state
 from orchestrator.versions import store as versions
 from workers.inside.environment import PACKED_STATE
@@ -63,7 +64,7 @@ def _load_job(db: sa.Connection, key: tuple[str, int]) -> LoadedJob:
 
 
 def _load_grader_files(db: sa.Connection, version_id: int) -> Bundle:
-    files = versions.load_files(db, version_id, but=r"\.(pdf|png|jpe?g|gif|webp)$")
+    files = versions.load_files(db, version_id, but=ATTACHMENT_PATHS)
     return Bundle(f"{versions.load(db, version_id).view.hash}/graders", files)
 
 

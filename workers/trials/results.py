@@ -2,12 +2,13 @@
 
 from pydantic import JsonValue
 
+from orchestrator.grading.fields.filled import form_in
 from orchestrator.json_schemas import Schema, misfit
 from orchestrator.pipelines.outputs import unfenced, verdict_of
 from orchestrator.pipelines.steps import Checks, Step
 from orchestrator.text import dump_json, load_json, storable
 from orchestrator.trials.record import Failure
-from workers.gateway.endings import FailedError
+from workers.gateway.endings import FailedError, FaultError
 from workers.inside import checks
 from workers.inside.values import plain
 from workers.trials.meter import Running
@@ -30,8 +31,12 @@ def parse_reply(running: Running, reply: str) -> JsonValue:
 def require_fit(output: JsonValue, schema: Schema) -> None:
     try:
         complaint = misfit(output, schema)
-    except (TimeoutError, ValueError) as error:
-        cause = f"its schema could not be applied: {str(error) or 'that took too long'}"
+    except TimeoutError:
+        raise FaultError(
+            "grader", "checking an output against its schema took too long", retry=True
+        ) from None
+    except ValueError as error:
+        cause = f"its schema could not be applied: {error}"
         raise FailedError(Failure(category="crashed", cause=cause)) from None
     if complaint:
         cause = f"the output does not fit its schema {complaint}"
@@ -40,6 +45,10 @@ def require_fit(output: JsonValue, schema: Schema) -> None:
 
 def run_checks(running: Running, wanted: Checks, form: JsonValue, source: JsonValue, *, blank: bool) -> None:
     """`source` is None when the case says things that are not text, so that no quote can be disproved."""
+    if isinstance(form, str) and (form := form_in(form)) is None:
+        raise FailedError(
+            Failure(category="invalid_output", cause="the output to be checked holds no JSON object")
+        )
     problems = checks.required(form, wanted.required) + checks.allowed(form, wanted.allowed)
     if wanted.quotes and source is not None:
         problems += checks.quotes(form, source, None if wanted.quotes is True else wanted.quotes)

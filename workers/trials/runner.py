@@ -90,7 +90,7 @@ class Runner:
             lambda: opener(self._library.grader_files(claim.graded_against_id)),
             case,
             record,
-            source,
+            stored.attached,
             attachments,
             has_environment=content.environment_hash is not None,
         )

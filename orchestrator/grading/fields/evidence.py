@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from orchestrator.grading.fields.amounts import Amount, DecimalMark, currencies_in, numbers_in, stands_alone
 from orchestrator.grading.fields.dates import DateOrder, Day, dates_in
-from orchestrator.grading.fields.folding import bare, fold, occurs, occurs_regrouped, unaccented, words
+from orchestrator.grading.fields.folding import bare, dialled, fold, occurs, unaccented, ungrouped, words
 from orchestrator.grading.fields.languages import foreign_numbers, han_in_digits
 from orchestrator.grading.fields.number_words import in_digits
 from orchestrator.grading.fields.readings import Reading
@@ -30,6 +30,7 @@ class Evidence:
     def __init__(self, source: Source, order: DateOrder | None) -> None:
         self.complete = source.complete
         self._text = fold(source.text)
+        self._as_sent = source.as_sent
         self._order = order
         self._numbers: dict[tuple[DecimalMark | None, bool], set[Decimal]] = {}
 
@@ -37,6 +38,8 @@ class Evidence:
         """None when the words may be in a part of the input that has no text."""
         folded = fold(quote)
         if occurs(folded, self._text) or occurs(bare(folded), self._text):
+            return True
+        if self._as_sent and occurs(folded, self._folded_as_sent):
             return True
         return False if self.complete else None
 
@@ -57,8 +60,9 @@ class Evidence:
             return True
         if not any(map(str.isdigit, folded)):
             return False
-        spoken = _SPOKEN_DIGITS.sub("", self._digits)
-        return occurs(folded, self._digits) or occurs(folded, spoken) or occurs_regrouped(folded, spoken)
+        if occurs(folded, self._digits) or occurs(folded, self._joined):
+            return True
+        return (digits := dialled(folded)) is not None and occurs(digits, self._ungrouped)
 
     def _has_time(self, folded: str, clock: Clock) -> bool:
         if not folded.isdigit() and occurs(folded, self._text):
@@ -82,7 +86,7 @@ class Evidence:
     def _spoken(self, mark: DecimalMark | None) -> set[Decimal]:
         if (mark, True) not in self._numbers:
             found = set(map(Decimal, foreign_numbers(self._digits)))
-            for text in {self._digits, _SPOKEN_DIGITS.sub("", self._digits)} - {self._text}:
+            for text in {self._digits, self._joined} - {self._text}:
                 found |= numbers_in(text, mark)
             self._numbers[mark, True] = found
         return self._numbers[mark, True]
@@ -105,6 +109,18 @@ class Evidence:
     @cached_property
     def _digits(self) -> str:
         return han_in_digits(in_digits(unaccented(self._text)))
+
+    @cached_property
+    def _joined(self) -> str:
+        return _SPOKEN_DIGITS.sub("", self._digits)
+
+    @cached_property
+    def _ungrouped(self) -> str:
+        return ungrouped(self._joined)
+
+    @cached_property
+    def _folded_as_sent(self) -> str:
+        return fold(self._as_sent)
 
     @cached_property
     def _currencies(self) -> set[str]:

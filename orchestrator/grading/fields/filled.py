@@ -25,6 +25,12 @@ def form_in(output: JsonValue) -> dict[str, JsonValue] | None:
     return form if isinstance(form, dict) else None
 
 
+def is_unreadable(output: JsonValue) -> bool:
+    """Whether the output says something, and yet holds no form."""
+    said = output.strip() if isinstance(output, str) else output
+    return form_in(output) is None and as_json(said) not in (None, "")
+
+
 def unwrapped(given: JsonValue, kind: FieldType) -> tuple[JsonValue, list[str]]:
     """A field's value and its quotes. An object that has a `value` or `quote` of its own is left whole."""
     if not isinstance(given, dict) or not ("value" in given or given.keys() == {"quote"}):

@@ -21,6 +21,10 @@ _WORD = re.compile(f"(?:{_LETTER}++|(?<=[0-9])[.,:](?=[0-9]))++|[{UNSPACED}]")
 _INSIDE_WORD = re.compile(f"(?<={_LETTER}){_LETTER}|(?<=[0-9])[.,:][0-9]|(?<=[0-9][.,:])[0-9]")
 _SEPARATING_COMMA = re.compile(r"(?<![0-9]),|,(?![0-9])")
 _DIALLED = re.compile(r"\+?(?:[ ()./-]{0,2}[0-9]){7,20}")
+_GROUPED_CODE = re.compile(
+    r"\+?\(?[0-9](?:[ ()-]{0,2}[0-9]){8,19}|[a-z]{1,2}[0-9][a-z0-9]? [0-9][a-z][a-z0-9]"
+)
+"""A telephone number, or a British or Canadian postcode."""
 _DIALLING_GAP = re.compile(r"(?<=[0-9])[ ()./-]{1,3}(?=[0-9])")
 
 
@@ -40,7 +44,8 @@ def bare(folded: str) -> str:
 
 def text_key(folded: str) -> str:
     """Equal for two spellings of one text. Signs stay, since C++ is not C and A- is not A."""
-    return " ".join(_SEPARATING_COMMA.sub(" ", bare(folded)).split())
+    key = " ".join(_SEPARATING_COMMA.sub(" ", bare(folded)).split())
+    return re.sub("[ ()-]", "", key) if _GROUPED_CODE.fullmatch(key) else key
 
 
 def unaccented(folded: str) -> str:
@@ -64,9 +69,10 @@ def occurs(part: str, whole: str) -> bool:
     return False
 
 
-def occurs_regrouped(part: str, whole: str) -> bool:
-    """Whether a long run of digits, such as a telephone number, is there in other groups."""
-    if not _DIALLED.fullmatch(part):
-        return False
-    digits = re.sub("[^0-9]", "", part)
-    return occurs(digits, _DIALLING_GAP.sub("", whole))
+def dialled(part: str) -> str | None:
+    """The digits of a long run of them in groups, such as a telephone number."""
+    return re.sub("[^0-9]", "", part) if _DIALLED.fullmatch(part) else None
+
+
+def ungrouped(whole: str) -> str:
+    return _DIALLING_GAP.sub("", whole)

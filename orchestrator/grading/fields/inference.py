@@ -77,6 +77,8 @@ class Sightings:
         kinds: set[TypeName] = {"boolean"} if self._truths else set()
         if self._others:
             kinds.add("number")
+        if {text.strip().lower() for text in self._texts} == {"y", "n"} and not self._others:
+            return "boolean"
         for text in self._texts:
             if kind := _looks_like(text):
                 kinds.add(kind)

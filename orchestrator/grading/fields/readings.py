@@ -34,6 +34,7 @@ _DATE_AND_TIME = re.compile(
 _PLAIN_NUMBER = re.compile(r"(?:[1-9][0-9]{0,2}(?:,[0-9]{3})+|[1-9][0-9]*)(?:\.[0-9]+)?")
 _DIGIT = re.compile("[0-9]|noon|midday|midnight")
 _CHOICE_GAP = re.compile(r"(?<=\w)[_-](?=\w)")
+_COUNT_WORD = re.compile(r"(?<=[0-9]) ?(?:pcs?|pieces?|units?|items?)\Z")
 _LONGEST_TYPED = 100
 
 
@@ -59,7 +60,8 @@ class Reading(NamedTuple):
 def read(value: Scalar, kind: TypeName, mark: DecimalMark | None, order: DateOrder | None) -> Reading:
     """A value that is not of its field's type, such as the date "next Tuesday", is read as text."""
     if isinstance(value, float):
-        value, mark = repr(value).removesuffix(".0"), "point"
+        # Sums in binary leave noise in the last places: 19.990000000000002.
+        value, mark = repr(float(f"{value:.15g}") if value % 1 else value).removesuffix(".0"), "point"
     text = str(value)
     return _read(text, kind, mark, order) if len(text) <= _LONGEST_TYPED else _as_text(fold(text))
 
@@ -84,7 +86,7 @@ def _read(text: str, kind: TypeName, mark: DecimalMark | None, order: DateOrder 
     if not _DIGIT.search(digits):
         return _as_text(folded)
     is_number = kind in ("number", "money") or (kind == "any" and not _CODE.match(plain))
-    if is_number and (amount := read_amount(digits, mark)):
+    if is_number and (amount := read_amount(_COUNT_WORD.sub("", digits), mark)):
         return Reading(folded, (amount.number, amount.upto), amount=amount)
     if kind in ("date", "any") and (dated := _as_date(folded, unaccented(digits), order, kind == "date")):
         return dated
