@@ -25,6 +25,7 @@ from orchestrator.shapes import NAME_PATTERN, Page, Value
 from orchestrator.testsets.cases import Case
 from orchestrator.trials.views import Trial, TrialDetail, TrialStatus
 from orchestrator.versions.views import Kind, Version
+from trialyard.comparisons import Comparisons
 from trialyard.gates import Gates
 from trialyard.models import Models
 from trialyard.schedules import Alerts, Schedules
@@ -99,6 +100,7 @@ class Client:
             trust_env=address.host not in _LOOPBACK,
         )
         self.gates = Gates(self)
+        self.comparisons = Comparisons(self)
         self.schedules = Schedules(self)
         self.alerts = Alerts(self)
         self.models = Models(self)

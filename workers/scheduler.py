@@ -20,7 +20,7 @@ from orchestrator.jobs import ending
 from orchestrator.testsets import checks
 from orchestrator.work import processes, queue
 from orchestrator.work.processes import Process
-from workers import bookkeeping, nightly, wakeups
+from workers import bookkeeping, choosing, nightly, wakeups
 from workers.timing import lease_seconds
 from workers.wakeups import Wakeups
 from workers.webhooks_settings import Alerting
@@ -41,7 +41,7 @@ def run(database_url: str, redis_url: str, alerting: Alerting | None = None) -> 
     require_current(engine)
     with closing(Wakeups(redis_url)) as broker:
         scheduler = Scheduler(engine, broker, lease_seconds())
-        duties = [*nightly.duties(alerting or Alerting()), *bookkeeping.duties()]
+        duties = [*nightly.duties(alerting or Alerting()), *bookkeeping.duties(), *choosing.duties()]
         duty_engine = connect(database_url, pool_size=4)
         threads = [duty.start(duty_engine, leaving) for duty in duties]
         scheduler.run_until(leaving)

@@ -27,7 +27,9 @@ def report_of(*marks):
         revision=1,
         status="finished",
         complete=True,
-        plan=SimpleNamespace(test_set=version, cases=1, trials=1, pipeline=None, models={}),
+        plan=SimpleNamespace(
+            test_set=version, cases=1, trials=1, pipeline=None, image=None, image_digest=None, models={}
+        ),
         graded_against=version,
         tags={},
         broken_cases=[],

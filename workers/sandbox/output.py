@@ -41,8 +41,8 @@ class Output:
             endings.MEMORY: f"the sandbox needed more than its {limits.memory_mb} MB of memory",
             endings.PROCESSES: f"the sandbox needed more than its {limits.processes} processes and threads",
             endings.DISK: f"the sandbox needed more than its {limits.disk_mb} MB of disk",
-            endings.EXITED: "the environment's code exited",
-            endings.CRASHED: "the environment's code crashed Python",
+            endings.EXITED: "the uploaded code exited",
+            endings.CRASHED: "the uploaded code crashed Python",
         }
         if ending in runaways:
             return RunawayError(runaways[ending])

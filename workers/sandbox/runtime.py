@@ -27,7 +27,11 @@ VARIABLES = {
     "TZ": "UTC",
 }
 """Those of every sandbox, whichever back end made it."""
-_COMMON_MODULES = "copy, dataclasses, datetime, decimal, inspect, json, random, traceback, typing, uuid"
+_COMMON_MODULES = (
+    "copy, dataclasses, datetime, decimal, inspect, json, random, traceback, typing, uuid, "
+    # What Jinja imports.
+    "ast, fnmatch, hashlib, numbers, pickle, string, tempfile, textwrap, urllib.parse, weakref"
+)
 
 
 @dataclass(frozen=True)

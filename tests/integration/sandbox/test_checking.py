@@ -32,7 +32,7 @@ PROBLEMS = [
     (environment("x = 1\nimport pydantic"), "tools.py:2: ModuleNotFoundError: No module named 'pydantic'"),
     (environment("import rates", rates_py="\n\n1 / 0"), "rates.py:3: ZeroDivisionError"),
     (environment("import sys\nsys.exit(0)"), "tools.py:2: SystemExit"),
-    (environment("import os\nos._exit(0)"), "tools.py: while it was loaded, the environment's code exited"),
+    (environment("import os\nos._exit(0)"), "tools.py: while it was loaded, the uploaded code exited"),
     (environment("bytearray(2 << 30)"), "tools.py: while it was loaded, the sandbox needed more than"),
     (Bundle("no tools", {"environment/policy.md": b""}), "tools.py: is missing"),
     (environment("from json import dumps\ndef _own(state): pass"), "tools.py: defines no tools"),
@@ -157,7 +157,7 @@ def test_a_bad_action_breaks_its_own_list_and_the_rest_go_on(tight_backend):
         "(do) was refused: code must be of type string": ("do", {"code": 1}),
         "(do) did not finish in 1 s": ("do", {"code": "time.sleep(30)"}),
         "(do) could not finish: the sandbox needed more than its 192": ("do", {"code": "bytearray(1 << 30)"}),
-        "(do) could not finish: the environment's code exited": ("do", {"code": "os._exit(0)"}),
+        "(do) could not finish: the uploaded code exited": ("do", {"code": "os._exit(0)"}),
         "(do) could not finish: the tool do left what is not JSON": ("do", {"code": "state['a'] = {1}"}),
     }
     lists = [each for action in causes.values() for each in ([COUNT, action, COUNT], [COUNT])]
