@@ -9,13 +9,17 @@ from orchestrator.database.engine import connect
 from orchestrator.database.migrate import require_current
 
 
-def run(database_url: str, *, host: str, port: int, admin_token: str | None) -> None:
+def run(
+    database_url: str, *, host: str, port: int, admin_token: str | None, scrape_token: str | None
+) -> None:
     logs.configure()
     engine = connect(database_url, pool_size=10)
     try:
         require_current(engine)
         if admin_token:
             tokens.install(engine, "admin", admin_token)
+        if scrape_token:
+            tokens.install(engine, "scraper", scrape_token, role="scraper", all_projects=True)
         uvicorn.run(
             create_app(engine),
             host=host,

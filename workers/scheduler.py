@@ -21,6 +21,7 @@ from orchestrator.testsets import checks
 from orchestrator.work import processes, queue
 from orchestrator.work.processes import Process
 from workers import bookkeeping, choosing, nightly, wakeups
+from workers.pulse import Pulse
 from workers.timing import lease_seconds
 from workers.wakeups import Wakeups
 from workers.webhooks_settings import Alerting
@@ -32,7 +33,7 @@ _HOUSEKEEPING_SECONDS = 1
 _LEAVING_SECONDS = 5
 
 
-def run(database_url: str, redis_url: str, alerting: Alerting | None = None) -> None:
+def run(database_url: str, redis_url: str, alerting: Alerting, pulse: Pulse) -> None:
     logs.configure()
     leaving = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -40,8 +41,8 @@ def run(database_url: str, redis_url: str, alerting: Alerting | None = None) -> 
     engine = connect(database_url, pool_size=2, pre_ping=False)
     require_current(engine)
     with closing(Wakeups(redis_url)) as broker:
-        scheduler = Scheduler(engine, broker, lease_seconds())
-        duties = [*nightly.duties(alerting or Alerting()), *bookkeeping.duties(), *choosing.duties()]
+        scheduler = Scheduler(engine, broker, lease_seconds(), pulse)
+        duties = [*nightly.duties(alerting), *bookkeeping.duties(), *choosing.duties()]
         duty_engine = connect(database_url, pool_size=4)
         threads = [duty.start(duty_engine, leaving) for duty in duties]
         scheduler.run_until(leaving)
@@ -53,7 +54,8 @@ def run(database_url: str, redis_url: str, alerting: Alerting | None = None) -> 
 
 
 class Scheduler:
-    def __init__(self, engine: sa.Engine, broker: Wakeups, lease: float) -> None:
+    def __init__(self, engine: sa.Engine, broker: Wakeups, lease: float, pulse: Pulse) -> None:
+        self._pulse = pulse
         self._engine = engine
         self._broker = broker
         self._lease = lease
@@ -69,6 +71,7 @@ class Scheduler:
             except (*OUTAGES, psycopg.OperationalError) as error:
                 log.warning(describe_outage(error))
                 self._engine.dispose()
+                self._pulse.beat()
                 leaving.wait(1)
                 # No worker could renew a lease meanwhile, so they get the time to.
                 grace = self._lease
@@ -82,6 +85,7 @@ class Scheduler:
             try:
                 while not leaving.is_set():
                     self._tick(reap=time.monotonic() >= reap_after)
+                    self._pulse.beat()
                     list(driver.notifies(timeout=_TICK_SECONDS, stop_after=1))
             finally:
                 listener.invalidate()

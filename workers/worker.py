@@ -29,6 +29,7 @@ from workers.gateway.sending import Endpoint
 from workers.leases import Leases
 from workers.model_lists import following_lists, sdk_notices
 from workers.providers.registry import open_provider
+from workers.pulse import Pulse
 from workers.sandbox.backend import Backend
 from workers.sandbox.containers import Containers, Owner
 from workers.sandbox.reaping import Reaper
@@ -40,16 +41,22 @@ from workers.wakeups import Wakeups
 
 log = structlog.get_logger()
 
-GRACE_SECONDS = 20
-"""How long a worker that is told to leave lets its calls in flight finish."""
 _DEAF_SECONDS = 60
 _OPEN_FILES = 65_536 if sys.platform == "linux" else 10_240
 _DATABASE_CONNECTIONS = 8
 
 
 def run(
-    database_url: str, redis_url: str, *, settings: Settings, bwrap: Callable[[], Path], concurrency: int
+    database_url: str,
+    redis_url: str,
+    *,
+    settings: Settings,
+    bwrap: Callable[[], Path],
+    concurrency: int,
+    grace_seconds: float,
+    pulse: Pulse,
 ) -> None:
+    """`grace_seconds` is how long it lets its calls in flight finish, once told to leave."""
     logs.configure()
     # Each running trial holds a few files, so the usual soft limit of 1,024 is some 200 trials.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -80,7 +87,9 @@ def run(
         # Most objects here are the libraries' own, or a starting state. Collections need not walk them often.
         gc.freeze()
         gc.set_threshold(20_000, 20, 20)
-        Worker(Runner(engine, leases, backend, endpoints), leases, broker, backend).run()
+        Worker(
+            Runner(engine, leases, backend, endpoints), leases, broker, backend, grace_seconds, pulse
+        ).run()
 
 
 def _offer(name: str, provider: ProviderSettings) -> Offer:
@@ -96,7 +105,17 @@ def _offer(name: str, provider: ProviderSettings) -> Offer:
 
 
 class Worker:
-    def __init__(self, runner: Runner, leases: Leases, broker: Wakeups, backend: Backend) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        leases: Leases,
+        broker: Wakeups,
+        backend: Backend,
+        grace_seconds: float,
+        pulse: Pulse,
+    ) -> None:
+        self._grace_seconds = grace_seconds
+        self._pulse = pulse
         self._backend = backend
         self._runner = runner
         self._leases = leases
@@ -158,7 +177,7 @@ class Worker:
         )
         while not self._stopped.is_set():
             if self._told_to_leave is not None:
-                self._leases.leave(abort=time.monotonic() - self._told_to_leave > GRACE_SECONDS)
+                self._leases.leave(abort=time.monotonic() - self._told_to_leave > self._grace_seconds)
                 if isinstance(self._backend, Containers):
                     self._backend.leave()
             try:
@@ -169,6 +188,7 @@ class Worker:
                 log.exception("a heartbeat failed")
             if self._told_to_leave is None:
                 self._leave_if_deaf()
+            self._pulse.beat()
             self._stopped.wait(min(0.5, self._leases.seconds / 5))
 
     def _leave_if_deaf(self) -> None:

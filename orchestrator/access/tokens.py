@@ -27,12 +27,19 @@ def new_secret() -> str:
 
 
 def install(
-    engine: sa.Engine, name: str, secret: str, *, project: str = DEFAULT_PROJECT, role: Role = "admin"
+    engine: sa.Engine,
+    name: str,
+    secret: str,
+    *,
+    project: str = DEFAULT_PROJECT,
+    role: Role = "admin",
+    all_projects: bool = False,
 ) -> None:
     """Make `secret` the token of this name. One that it replaces stops working; a revoked one stays so."""
     if not (secret and secret.isascii() and secret.isprintable() and " " not in secret):
         raise BadInputError.at("a token is printable ASCII with no spaces", field="TRIALYARD_TOKEN")
-    values = {"role": role, "secret_hash": _hash(secret), "all_projects": (project, role) == _OPERATOR}
+    all_projects = all_projects or (project, role) == _OPERATOR
+    values = {"role": role, "secret_hash": _hash(secret), "all_projects": all_projects}
     with engine.begin() as db:
         db.execute(insert(projects).values(name=project).on_conflict_do_nothing())
         db.execute(sa.select(projects).where(projects.c.name == project).with_for_update(key_share=True))

@@ -21,12 +21,17 @@ Concurrency = Annotated[int, typer.Option(min=1, help="How many trials a worker 
 Config = Annotated[
     Path | None, typer.Option(help="The settings file. Default: TRIALYARD_CONFIG, else ./trialyard.toml.")
 ]
+HealthHost = Annotated[str, typer.Option(help="The address of --health-port.")]
+HealthPort = Annotated[
+    int | None, typer.Option(min=1, max=65535, help="Answer GET /healthz here, for a liveness probe.")
+]
 DataDir = Annotated[
     Path | None,
     typer.Option(help="The data folder. Default: TRIALYARD_DATA_DIR, else ~/.local/share/trialyard."),
 ]
 
 _DATABASE_URL, _REDIS_URL = "TRIALYARD_DATABASE_URL", "TRIALYARD_REDIS_URL"
+_ADMIN_TOKEN, _SCRAPE_TOKEN = "TRIALYARD_TOKEN", "TRIALYARD_SCRAPE_TOKEN"
 _SCHEMES = {
     _DATABASE_URL: ("postgresql://", "postgres://", "postgresql+psycopg://"),
     _REDIS_URL: ("redis://", "rediss://", "unix://"),
@@ -49,44 +54,67 @@ def serve(
     from trialyard.embedded.folder import DataFolder
 
     address = Address(host=host, port=port)
-    options = Options(address=address, workers=workers, concurrency=concurrency, admin_token=_admin_token())
+    token = _token(_ADMIN_TOKEN)
+    options = Options(address=address, workers=workers, concurrency=concurrency, admin_token=token)
     with _exit_codes():
         serving.serve(DataFolder.choose(data_dir), config, options)
 
 
 def api(host: Host = "127.0.0.1", port: Port = 8400) -> None:
     """Run the REST API alone, on TRIALYARD_DATABASE_URL."""
-    database_url, admin_token = _url(_DATABASE_URL), _admin_token()
+    database_url, admin_token, scrape_token = _url(_DATABASE_URL), _token(_ADMIN_TOKEN), _token(_SCRAPE_TOKEN)
+    if scrape_token and scrape_token == admin_token:
+        _exit(Exit.BAD_INPUT, f"{_SCRAPE_TOKEN} must differ from {_ADMIN_TOKEN}")
     from trialyard.embedded.address import Address
 
     with _exit_codes(), Address(host=host, port=port).reserve():
         from api.server import run
 
-        run(database_url, host=host, port=port, admin_token=admin_token)
+        run(database_url, host=host, port=port, admin_token=admin_token, scrape_token=scrape_token)
 
 
-def worker(config: Config = None, concurrency: Concurrency = 32) -> None:
+def worker(
+    config: Config = None,
+    concurrency: Concurrency = 32,
+    grace_seconds: Annotated[
+        int, typer.Option(min=0, help="How long calls in flight may take to finish after SIGTERM.")
+    ] = 20,
+    health_host: HealthHost = "127.0.0.1",
+    health_port: HealthPort = None,
+) -> None:
     """Run one worker, on TRIALYARD_DATABASE_URL and TRIALYARD_REDIS_URL."""
     database_url, redis_url = _url(_DATABASE_URL), _url(_REDIS_URL)
     from trialyard.embedded import programs
+    from workers.pulse import serving
     from workers.sandbox.backend import IsolationError
     from workers.settings import load_settings
 
-    with _exit_codes(IsolationError):
+    with _exit_codes(IsolationError), serving(health_host, health_port) as pulse:
         settings = load_settings(config)
         from workers.worker import run
 
-        run(database_url, redis_url, settings=settings, bwrap=programs.bwrap, concurrency=concurrency)
+        run(
+            database_url,
+            redis_url,
+            settings=settings,
+            bwrap=programs.bwrap,
+            concurrency=concurrency,
+            grace_seconds=grace_seconds,
+            pulse=pulse,
+        )
 
 
-def scheduler(config: Config = None) -> None:
+def scheduler(
+    config: Config = None, health_host: HealthHost = "127.0.0.1", health_port: HealthPort = None
+) -> None:
     """Run the scheduler alone, on TRIALYARD_DATABASE_URL and TRIALYARD_REDIS_URL."""
     database_url, redis_url = _url(_DATABASE_URL), _url(_REDIS_URL)
+    from workers.pulse import serving
     from workers.scheduler import run
     from workers.settings import load_alerting
 
-    with _exit_codes():
-        run(database_url, redis_url, load_alerting(config))
+    with _exit_codes(), serving(health_host, health_port) as pulse:
+        run(database_url, redis_url, load_alerting(config), pulse)
 
 
 def migrate() -> None:
@@ -126,10 +154,10 @@ def _url(variable: str) -> str:
     return url
 
 
-def _admin_token() -> str | None:
-    token = os.environ.get("TRIALYARD_TOKEN", "").strip()
+def _token(variable: str) -> str | None:
+    token = os.environ.get(variable, "").strip()
     if not re.fullmatch(r"[!-~]*", token):
-        _exit(Exit.BAD_INPUT, "TRIALYARD_TOKEN goes in a header, so it must be ASCII without spaces")
+        _exit(Exit.BAD_INPUT, f"{variable} goes in a header, so it must be ASCII without spaces")
     return token or None
 
 
