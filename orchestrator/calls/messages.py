@@ -10,6 +10,11 @@ MediaType = Literal["image/png", "image/jpeg", "image/gif", "image/webp", "appli
 PDF: Final = "application/pdf"
 
 
+def _unset(value: object) -> bool:
+    """What only a team's program gives is left out of stored and hashed forms until it does."""
+    return value is None
+
+
 class ToolCall(Value):
     id: str
     name: str
@@ -26,6 +31,8 @@ class Attachment(Value):
     """The most that a provider can count for it."""
     plain_tokens: int | None = None
     """The same, but for the cheap models that count many times the tokens for an image."""
+    detail: str | None = Field(default=None, exclude_if=_unset)
+    """How closely an OpenAI model is to look at an image."""
     data: bytes = Field(default=b"", exclude=True, repr=False)
     """Filled in by the worker. It never enters a sandbox or the journal."""
 
@@ -37,6 +44,8 @@ class Message(Value):
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str | None = None
     is_error: bool = False
+    name: str | None = Field(default=None, exclude_if=_unset)
+    """Who is speaking. Only Chat Completions has a place for it."""
     native: dict[str, JsonValue] | None = None
     """What a provider needs back unchanged, such as thinking blocks, under the name of its kind."""
 
@@ -45,6 +54,27 @@ class Tool(Value):
     name: str
     description: str = ""
     parameters: dict[str, JsonValue]
+    strict: bool | None = Field(default=None, exclude_if=_unset)
+
+
+class SchemaOptions(Value):
+    name: str = "output"
+    description: str | None = None
+    strict: bool | None = None
+    """Left out, it is strict if strict mode can take the schema."""
+
+
+class Options(Value):
+    """What a team's own program may ask beyond a pipeline's steps."""
+
+    tool_choice: Literal["required", "none"] | None = None
+    forced_tool: str | None = None
+    json_mode: bool = False
+    """Any JSON object, with no schema."""
+    output: SchemaOptions | None = None
+    vectors: bool = False
+    """With `embed`, the reply's text lists the vectors themselves: little-endian float32, in base64."""
+    dimensions: int | None = None
 
 
 class Request(Value):
@@ -53,6 +83,7 @@ class Request(Value):
     output_schema: dict[str, JsonValue] | None = None
     embed: bool = False
     """Embed each message. The reply's text is a JSON list: the cosine of the first with each of the rest."""
+    options: Options = Field(default=Options(), exclude_if=lambda options: options == Options())
 
 
 class Usage(Value):

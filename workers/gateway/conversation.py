@@ -3,7 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from orchestrator.calls.messages import Message, Reply, Request, Usage
+from pydantic import JsonValue
+
+from orchestrator.calls.messages import Message, Options, Reply, Request, Usage
 from orchestrator.providers.image_tokens import most_tokens
 from orchestrator.providers.prices import Price
 from orchestrator.text import digest, dump_json
@@ -13,6 +15,7 @@ from orchestrator.text import digest, dump_json
 _REQUEST_FRAMING = 128
 _MESSAGE_FRAMING = 16
 _TOOLS_FRAMING = 1000
+_NO_OPTIONS = Options()
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class Conversation:
     def __init__(self) -> None:
         self._last: tuple[Prepared, int, Reply] | None = None
         self._answered: Counter[str] = Counter()
+        self._reasoning: dict[tuple[str, ...], dict[str, JsonValue]] = {}
 
     @property
     def length(self) -> int:
@@ -57,6 +61,8 @@ class Conversation:
         return self._answered.total()
 
     def prepare(self, request: Request, price: Price | None = None) -> Prepared:
+        if self._reasoning:
+            request = request.model_copy(update={"messages": tuple(map(self._restored, request.messages))})
         base_id, kept, hashes, bound = None, 0, [], None
         if self._last and _same_head(request, self._last[0].request):
             last, base_id, reply = self._last
@@ -73,10 +79,24 @@ class Conversation:
     def answered(self, prepared: Prepared, call_id: int, reply: Reply) -> None:
         self._last = (prepared, call_id, reply)
         self._answered[prepared.hash] += 1
+        if reply.message.native and reply.message.tool_calls:
+            self._reasoning[_turn(reply.message)] = reply.message.native
+
+    def _restored(self, message: Message) -> Message:
+        """A model needs its reasoning back with its tool calls, which a program on another wire lacks."""
+        if message.native or not message.tool_calls or not (native := self._reasoning.get(_turn(message))):
+            return message
+        return message.model_copy(update={"native": native})
+
+
+def _turn(message: Message) -> tuple[str, ...]:
+    return (message.content, *(word for call in message.tool_calls for word in (call.id, call.name)))
 
 
 def _same_head(one: Request, other: Request) -> bool:
-    return (one.tools, one.output_schema, one.embed) == (other.tools, other.output_schema, other.embed)
+    return all(
+        getattr(one, name) == getattr(other, name) for name in Request.model_fields if name != "messages"
+    )
 
 
 def _shared(earlier: tuple[Message, ...], later: tuple[Message, ...]) -> int:
@@ -87,20 +107,30 @@ def _shared(earlier: tuple[Message, ...], later: tuple[Message, ...]) -> int:
 
 
 def _head(request: Request) -> object:
-    tools = [[tool.name, tool.description, tool.parameters] for tool in request.tools]
-    return [tools, request.output_schema, *(["embed"] if request.embed else [])]
+    tools = [
+        [tool.name, tool.description, tool.parameters, *(["strict"] if tool.strict else [])]
+        for tool in request.tools
+    ]
+    options = request.options.model_dump(exclude_defaults=True)
+    return [
+        tools,
+        request.output_schema,
+        *(["embed"] if request.embed else []),
+        *([options] if options else []),
+    ]
 
 
 def _chain(previous: str, message: Message) -> str:
     """Recordings hold these hashes, so what goes into one is spelled out here and must not change."""
     tool_calls = [[call.id, call.name, call.arguments] for call in message.tool_calls]
-    files = [file.hash for file in message.attachments]
-    return digest([previous, message.role, message.content, tool_calls, message.tool_call_id, *files])
+    files = [file.hash + (file.detail or "") for file in message.attachments]
+    name = [{"name": message.name}] if message.name else []
+    return digest([previous, message.role, message.content, tool_calls, message.tool_call_id, *files, *name])
 
 
 def _fresh_bound(request: Request, price: Price | None) -> int:
     bound = _REQUEST_FRAMING + sum(_message_bound(message, price) for message in request.messages)
-    if request.tools or request.output_schema:
+    if request.tools or request.output_schema or request.options != _NO_OPTIONS:
         bound += _TOOLS_FRAMING + len(dump_json(_head(request)).encode())
     return bound
 

@@ -10,7 +10,7 @@ import anthropic
 import httpx2
 from pydantic import BaseModel, ValidationError
 
-from orchestrator.calls.messages import Message, Reply, Request, Stop, ToolCall, Usage
+from orchestrator.calls.messages import Message, Options, Reply, Request, Stop, ToolCall, Usage
 from orchestrator.jobs.spec import ModelSettings
 from workers.interrupt import Interrupt
 from workers.providers import files, replies
@@ -25,6 +25,8 @@ from workers.settings import ProviderSettings
 
 KIND = "anthropic"
 EMPTY = "(empty)"
+# This wire has no JSON mode, and a schema that allows any key is rejected.
+JSON_MODE = "Reply with one JSON object and nothing else: no code fence, and no words around it."
 
 _STOPS: dict[str, Stop] = {
     "max_tokens": "length",
@@ -94,9 +96,11 @@ class AnthropicMessages:
 
 
 def _body(request: Request, settings: ModelSettings, max_tokens: int) -> dict[str, object]:
-    system = "\n\n".join(m.content for m in request.messages if m.role == "system" and m.content.strip())
+    instructions = [m.content for m in request.messages if m.role == "system" and m.content.strip()]
+    system = "\n\n".join([*instructions, JSON_MODE] if request.options.json_mode else instructions)
     tools: list[Block] = [
         {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+        | ({"input_schema": closed(tool.parameters), "strict": True} if tool.strict else {})
         for tool in request.tools
     ]
     body: dict[str, object] = {
@@ -111,8 +115,8 @@ def _body(request: Request, settings: ModelSettings, max_tokens: int) -> dict[st
         "stop_sequences": settings.stop or None,
         "output_config": _output_config(request, settings) or None,
     }
-    if tools and settings.parallel_tool_calls is not None:
-        body["tool_choice"] = {"type": "auto", "disable_parallel_tool_use": not settings.parallel_tool_calls}
+    if tools:
+        body["tool_choice"] = _tool_choice(request.options, settings.parallel_tool_calls)
     if settings.thinking == "adaptive":
         body["thinking"] = {"type": "adaptive"}
     elif settings.thinking is not None:
@@ -127,12 +131,24 @@ def _body(request: Request, settings: ModelSettings, max_tokens: int) -> dict[st
     return {name: value for name, value in body.items() if value is not None}
 
 
+def _tool_choice(options: Options, parallel: bool | None) -> Block | None:
+    if options.tool_choice == "none":
+        return {"type": "none"}
+    choice: Block = {} if parallel is None else {"type": "auto", "disable_parallel_tool_use": not parallel}
+    if options.forced_tool:
+        return choice | {"type": "tool", "name": options.forced_tool}
+    return choice | {"type": "any"} if options.tool_choice else choice or None
+
+
 def _output_config(request: Request, settings: ModelSettings) -> dict[str, object]:
     config: dict[str, object] = {}
     if settings.reasoning_effort is not None:
         config["effort"] = settings.reasoning_effort
     if request.output_schema is not None:
-        config["format"] = {"type": "json_schema", "schema": closed(request.output_schema)}
+        schema, named = closed(request.output_schema), request.options.output
+        if named and named.description:
+            schema.setdefault("description", named.description)
+        config["format"] = {"type": "json_schema", "schema": schema}
     return config
 
 

@@ -19,7 +19,7 @@ from workers.providers.error_responses import document_of, reply_or_raise, unrea
 from workers.providers.faults import TransientError
 from workers.providers.redaction import Redactor
 from workers.providers.replies import Count
-from workers.providers.schemas import fits_strict_mode
+from workers.providers.schemas import openai_format
 from workers.settings import ProviderSettings
 
 KIND = "openai"
@@ -79,7 +79,9 @@ class ChatCompletions:
         texts = embeddings.texts_to_embed(request)
         if not texts:
             return embeddings.reply_without_texts(request)
-        body = {"model": settings.name, "input": texts}
+        body: dict[str, object] = {"model": settings.name, "input": texts}
+        if request.options.dimensions is not None:
+            body["dimensions"] = request.options.dimensions
         response = self._connections.post("/embeddings", body, headers, interrupt)
         return self._read(response, 0, lambda got: embeddings.reply_of(got, request))
 
@@ -112,7 +114,9 @@ def _wants_newer(response: httpx2.Response) -> bool:
 def _body(request: Request, settings: ModelSettings) -> dict[str, object]:
     body: dict[str, object] = {
         "model": settings.name,
-        "messages": [_message(message) for message in request.messages],
+        "messages": [
+            _message(each) | ({"name": each.name} if each.name else {}) for each in request.messages
+        ],
         "temperature": settings.temperature,
         "top_p": settings.top_p,
         "seed": settings.seed,
@@ -127,14 +131,21 @@ def _body(request: Request, settings: ModelSettings) -> dict[str, object]:
                     "name": tool.name,
                     "description": tool.description,
                     "parameters": tool.parameters,
+                    **({"strict": True} if tool.strict else {}),
                 },
             }
             for tool in request.tools
         ]
         body["parallel_tool_calls"] = settings.parallel_tool_calls
-    if (schema := request.output_schema) is not None:
-        named = {"name": "output", "schema": schema, "strict": fits_strict_mode(schema)}
+        forced = request.options.forced_tool
+        body["tool_choice"] = (
+            {"type": "function", "function": {"name": forced}} if forced else request.options.tool_choice
+        )
+    if request.output_schema is not None:
+        named = openai_format(request.output_schema, request.options.output)
         body["response_format"] = {"type": "json_schema", "json_schema": named}
+    elif request.options.json_mode:
+        body["response_format"] = {"type": "json_object"}
     return {name: value for name, value in body.items() if value is not None}
 
 

@@ -1,6 +1,8 @@
-"""OpenAI's Embeddings. Vectors are large and only ever compared, so a reply holds just their cosines."""
+"""OpenAI's Embeddings. Vectors are large, so a reply holds just their cosines unless a program needs them."""
 
+import base64
 import math
+import struct
 from typing import Any
 
 from pydantic import BaseModel, Field, StrictFloat, ValidationError
@@ -28,7 +30,7 @@ class _Counts(BaseModel):
 
 def texts_to_embed(request: Request) -> list[str]:
     """Servers reject a blank text, which would turn a blank output from a failure into an error."""
-    return [message.content for message in request.messages if message.content.strip()]
+    return [each.content for each in request.messages if request.options.vectors or each.content.strip()]
 
 
 def reply_without_texts(request: Request) -> Reply:
@@ -42,8 +44,23 @@ def reply_of(document: object, request: Request) -> Reply:
     count = len(texts_to_embed(request))
     if len(answer.data) != count or sorted(placed) != list(range(count)):
         raise ValueError("the vectors do not match the texts")
-    message = _cosines(request, [_unit(placed[at]) for at in range(count)])
+    vectors = [placed[at] for at in range(count)]
+    if request.options.vectors:
+        message = Message(role="assistant", content=dump_json([_packed(vector) for vector in vectors]))
+    else:
+        message = _cosines(request, [_unit(vector) for vector in vectors])
     return Reply(message=message, usage=_usage(answer.usage), served_model=answer.model)
+
+
+def unpacked(vector: str) -> list[float]:
+    return [part for (part,) in struct.iter_unpack("<f", base64.b64decode(vector))]
+
+
+def _packed(vector: list[float]) -> str:
+    try:
+        return base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode()
+    except OverflowError:
+        raise ValueError("a vector does not fit float32") from None
 
 
 def _unit(vector: list[float]) -> list[float]:

@@ -24,7 +24,7 @@ def openai_part(file: Attachment) -> dict[str, Any]:
     url = f"data:{file.media_type};base64,{_encoded(file)}"
     if file.media_type == PDF:
         return {"type": "file", "file": {"filename": f"{file.hash[:8]}.pdf", "file_data": url}}
-    return {"type": "image_url", "image_url": {"url": url}}
+    return {"type": "image_url", "image_url": {"url": url} | ({"detail": file.detail} if file.detail else {})}
 
 
 def anthropic_block(file: Attachment) -> dict[str, Any]:

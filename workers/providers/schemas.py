@@ -4,6 +4,8 @@ import copy
 from collections.abc import Iterator
 from typing import Any
 
+from orchestrator.calls.messages import SchemaOptions
+
 _STRICT_KEYWORDS = {
     *("$schema", "$defs", "$ref", "title", "description", "type", "enum", "const", "anyOf", "items"),
     *("properties", "required", "additionalProperties", "minimum", "maximum", "minItems", "maxItems"),
@@ -13,6 +15,11 @@ _STRICT_KEYWORDS = {
 def fits_strict_mode(schema: dict[str, Any]) -> bool:
     """OpenAI enforces a schema only in strict mode, and in that mode rejects most schemas."""
     return schema.get("type") == "object" and all(_is_strict(part) for part in _parts(schema))
+
+
+def openai_format(schema: dict[str, Any], options: SchemaOptions | None) -> dict[str, Any]:
+    given = (options or SchemaOptions()).model_dump(exclude_none=True)
+    return {"name": given["name"], "schema": schema, "strict": fits_strict_mode(schema)} | given
 
 
 def closed(schema: dict[str, Any]) -> dict[str, Any]:
