@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, JsonValue, StrictBool, field_validator, model_validator
 
 from orchestrator.documents import YamlFile, decode, unix_line_ends
 from orchestrator.errors import BadInputError, choices
 from orchestrator.json_schemas import Schema, misfit, read_schema
-from orchestrator.pipelines.steps import RESERVED_NAMES, Checks, Kind, OnFail, Pipeline, Step
+from orchestrator.pipelines.steps import RESERVED_NAMES, Checks, Kind, OnFail, Pipeline, Program, Step
 from orchestrator.pipelines.templates import names_in_condition, names_in_template, not_earlier
 from orchestrator.python_files import REFERENCE_PATTERN, require_function
 from orchestrator.sandboxes.images import ImageName
@@ -29,7 +29,15 @@ _KEYS: dict[Kind, set[str]] = {
     "agent": _OF_A_MODEL,
     "code": {"code", "arguments", "schema", "on_fail"},
     "checks": {"checks", "on_fail"},
+    "program": {"command", "entrypoint", "steps", "models", "tools", "schema"},
 }
+_IMPLIED: dict[str, Kind] = {
+    "code": "code",
+    "checks": "checks",
+    "command": "program",
+    "entrypoint": "program",
+}
+_ENTRYPOINT = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
 
 
 @dataclass(frozen=True)
@@ -54,13 +62,18 @@ class _WrittenStep(Input):
     checks: Checks | None = None
     of: Name | None = None
     on_fail: OnFail | None = None
+    command: list[str] | None = None
+    entrypoint: str | None = None
+    steps: list[Name] | None = Field(default=None, max_length=MAX_STEPS)
+    models: dict[str, Name] | None = Field(default=None, max_length=MAX_STEPS)
+    tools: Literal["environment", "own"] | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _tell_the_kind(cls, step: object) -> object:
         if not isinstance(step, dict):
             return step
-        return {"kind": next((kind for kind in ("code", "checks") if kind in step), "prompt")} | step
+        return {"kind": next((kind for key, kind in _IMPLIED.items() if key in step), "prompt")} | step
 
     @field_validator("name")
     @classmethod
@@ -81,6 +94,30 @@ class _WrittenStep(Input):
             raise ValueError("must name a file and a function in it, as in verify.py:check")
         return code
 
+    @field_validator("command", mode="before")
+    @classmethod
+    def _read_command(cls, command: object) -> object:
+        if not isinstance(command, list) or not command or not command[0]:
+            raise ValueError("must list a program and its arguments, as in [python3, agent.py]")
+        if any(isinstance(word, str) and "\0" in word for word in command):
+            raise ValueError("cannot hold a NUL character")
+        return command
+
+    @field_validator("entrypoint")
+    @classmethod
+    def _check_entrypoint(cls, entrypoint: str | None) -> str | None:
+        if entrypoint is None:
+            return None
+        entrypoint = entrypoint.removeprefix("./").replace(".py:", ":").replace("/", ".")
+        if not _ENTRYPOINT.fullmatch(entrypoint):
+            raise ValueError("must name a module and a function in it, as in agent:respond")
+        return entrypoint
+
+    @property
+    def inner_steps(self) -> list[str]:
+        named = dict.fromkeys([*(self.steps or ()), *(self.models or {}).values()])
+        return [name for name in named if name != self.name]
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         given = self.model_dump(exclude_none=True).keys()
@@ -91,6 +128,10 @@ class _WrittenStep(Input):
             raise ValueError(f"a step of kind {self.kind} takes no `{foreign[0]}`")
         if self.kind in ("code", "checks") and self.kind not in given:
             raise ValueError(f"a step of kind {self.kind} needs `{self.kind}`")
+        if self.kind == "program" and (self.command is None) == (self.entrypoint is None):
+            raise ValueError("a program needs either `command` or `entrypoint`")
+        if reserved := sorted(RESERVED_NAMES.intersection(self.inner_steps)):
+            raise ValueError(f"the step name {reserved[0]!r} is reserved")
         if self.checks and not (self.checks.required or self.checks.allowed or self.checks.quotes):
             raise ValueError("`checks` needs `required`, `allowed` or `quotes`")
         if self.kind == "code" and self.on_fail == "blank":
@@ -120,6 +161,11 @@ def read_pipeline(files: Mapping[str, bytes]) -> PipelineContent:
     others = {name: raw for name, raw in files.items() if name != path}
     names = [step.name for step in written.steps]
     steps = tuple(_StepReader(file, others, names, at).read(step) for at, step in enumerate(written.steps))
+    taken = set(names)
+    for at, step in enumerate(written.steps):
+        if shared := sorted(taken.intersection(step.inner_steps)):
+            raise BadInputError(file.problem(f"another step is named {shared[0]!r} too", f"steps.{at}"))
+        taken.update(step.inner_steps)
     if written.output not in (None, *names):
         raise BadInputError(file.problem(not_earlier(str(written.output), names, names), "output"))
     content_hash = scheme_hash([written.model_dump(exclude_defaults=True), files_digest(others)])
@@ -168,8 +214,21 @@ class _StepReader:
             code=step.code,
             arguments=step.arguments or {},
             checks=step.checks,
+            program=self._program(step) if step.kind == "program" else None,
             of=step.of,
             on_fail=step.on_fail or "report",
+        )
+
+    def _program(self, step: _WrittenStep) -> Program:
+        match step.command:
+            case ["python" | "python3", script, *_] if script.endswith(".py") and script[0] not in "/-":
+                self._path(script, "command")
+        return Program(
+            command=tuple(step.command or ()),
+            entrypoint=step.entrypoint,
+            steps=tuple(step.inner_steps),
+            models=step.models or {},
+            own_tools=step.tools == "own",
         )
 
     def _template(self, key: str, text: str | None, name: str | None) -> str | None:

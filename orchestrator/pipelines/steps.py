@@ -15,7 +15,7 @@ GRADING_STEPS = frozenset({JUDGE, EMBEDDINGS})
 RESERVED_NAMES = GRADING_STEPS | {CUSTOMER, DEFAULT}
 
 
-Kind = Literal["prompt", "agent", "code", "checks"]
+Kind = Literal["prompt", "agent", "code", "checks", "program"]
 OnFail = Literal["report", "blank", "reject"]
 
 
@@ -26,6 +26,19 @@ class Checks(Input):
     allowed: dict[str, tuple[JsonValue, ...]] = Field(default_factory=dict)
     quotes: bool | tuple[str, ...] = False
     """True checks each field that has a place for a quote. Fields that are listed must have one."""
+
+
+class Program(Value):
+    """A team's own program: a command, or a Python function that is called once for each customer turn."""
+
+    command: tuple[str, ...] = ()
+    entrypoint: str | None = None
+    steps: tuple[str, ...] = ()
+    """Those that it can mark a call with. A call with no mark belongs to the program's own step."""
+    models: dict[str, str] = Field(default_factory=dict)
+    """The step that each model name in its code stands for."""
+    own_tools: bool = False
+    """It is offered none of the environment's."""
 
 
 class Step(Value):
@@ -41,13 +54,23 @@ class Step(Value):
     code: str | None = None
     arguments: dict[str, JsonValue] = Field(default_factory=dict)
     checks: Checks | None = None
+    program: Program | None = None
     of: str | None = None
     """The step whose output this one gets as `output`."""
     on_fail: OnFail = "report"
 
     @property
     def calls_a_model(self) -> bool:
-        return self.kind in ("prompt", "agent")
+        return self.kind in ("prompt", "agent", "program")
+
+    @property
+    def converses(self) -> bool:
+        """Whether it can use tools and talk to the customer."""
+        return self.kind in ("agent", "program")
+
+    @property
+    def model_steps(self) -> list[str]:
+        return [self.name, *(self.program.steps if self.program else ())] if self.calls_a_model else []
 
 
 class Pipeline(Value):
@@ -59,15 +82,22 @@ class Pipeline(Value):
     @property
     def model_steps(self) -> list[str]:
         """The steps for which a job names a model."""
-        return [step.name for step in self.steps if step.calls_a_model]
+        return [name for step in self.steps for name in step.model_steps]
 
     @property
     def has_agent(self) -> bool:
-        return any(step.kind == "agent" for step in self.steps)
+        return any(step.converses for step in self.steps)
 
     @property
     def has_code(self) -> bool:
-        return any(step.kind == "code" for step in self.steps)
+        return any(step.kind in ("code", "program") for step in self.steps)
+
+    def has(self, kind: Kind) -> bool:
+        return any(step.kind == kind for step in self.steps)
+
+    def position_of(self, model_step: str) -> int:
+        """A step within a program is where the program is."""
+        return next(at for at, step in enumerate(self.steps) if model_step in step.model_steps)
 
     def most_calls(self, step_cap: int) -> int:
         """The most calls that one trial can make for this pipeline, the customer's aside."""
@@ -76,9 +106,9 @@ class Pipeline(Value):
     def inheritable_steps(self) -> list[str]:
         """Any prefix of these can be taken from another trial of the same case.
 
-        They end before the first agent, whose turns and changes to the state are no part of its output.
+        They end before the first agent or program, whose turns and changes are no part of its output.
         """
-        return [step.name for step in takewhile(lambda step: step.kind != "agent", self.steps)]
+        return [step.name for step in takewhile(lambda step: not step.converses, self.steps)]
 
 
 def default_pipeline(*, agent: bool) -> Pipeline:

@@ -56,6 +56,8 @@ class StepRun(Value):
     truncated: bool = False
     problems: tuple[str, ...] = ()
     """What a step of checks found, whatever it then did about it."""
+    log: str = ""
+    """The end of what a program printed."""
     inherited: bool = False
     """Taken from another job's trial, and not run or paid for again."""
 

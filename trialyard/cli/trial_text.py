@@ -33,6 +33,10 @@ def print_trial(trial: TrialDetail) -> None:
         _print_steps(trial.record.runs, grade.steps if grade else {})
     heading("Conversation")
     pairs(_conversation(trial))
+    for run in trial.record.runs if trial.record else ():
+        if run.log:
+            heading(f"Log of {run.name}")
+            pairs([("", run.log.rstrip()[-_MAX_SPEECH:])])
     if trial.calls:
         _print_calls(trial.calls)
 

@@ -4,6 +4,7 @@ EarlyEndError
     FailedError       the pipeline's own doing: it hit a cap, refused, or overflowed its context
     FaultError        not the pipeline's doing, so it says nothing about it
     JobStopError      no other trial of the job would fare better
+DroppedError          a call was never sent, because its program had ended
 """
 
 from orchestrator.jobs.ending import StopKind
@@ -11,6 +12,10 @@ from orchestrator.trials.record import Failure
 
 
 class EarlyEndError(Exception):
+    pass
+
+
+class DroppedError(Exception):
     pass
 
 

@@ -1,7 +1,9 @@
 """The one way to a model, for one attempt of one trial."""
 
-from collections import defaultdict
+import threading
+from collections import Counter, defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from urllib.parse import quote
 
@@ -10,10 +12,12 @@ import sqlalchemy as sa
 from orchestrator.calls import journal
 from orchestrator.calls.journal import Answer, History, Outcome
 from orchestrator.calls.messages import Request
+from orchestrator.calls.tables import calls
 from orchestrator.database.engine import statement
 from orchestrator.jobs.setup import JobSetup
 from orchestrator.jobs.views import StepModel
 from orchestrator.pipelines.steps import GRADING_STEPS
+from orchestrator.providers.catalogue import REPLAY
 from orchestrator.recordings import store as recordings
 from orchestrator.recordings.lines import RecordedTrial
 from orchestrator.work.queue import TrialClaim
@@ -21,8 +25,26 @@ from workers.gateway.conversation import Conversation, Prepared
 from workers.gateway.ledger import Ledger
 from workers.gateway.purse import Purse, Quote
 from workers.gateway.sending import Endpoint, Inspect, Sending, cut_by_cap
+from workers.gateway.wishes import with_wishes
+from workers.interrupt import Interrupt
 from workers.leases import Hold
 from workers.providers.replay import replay
+
+
+@dataclass(frozen=True)
+class Entered:
+    step: str
+    model: StepModel
+    prepared: Prepared
+    position: int
+    """Among the step's calls."""
+
+
+@dataclass(frozen=True)
+class Timed:
+    answer: Answer
+    sent_at: float | None
+    """In seconds, comparable among the calls that one attempt sent. None for a recording's."""
 
 
 class Gateway:
@@ -40,9 +62,12 @@ class Gateway:
         self._claim = claim
         self._hold = hold
         self._history = History(Decimal(0), {})
+        self._sent_at: dict[int, float] = {}
         if claim.lease.attempt > 1:
             with statement(engine) as db:
                 self._history = journal.history(db, claim.trial_id)
+                sent = sa.select(calls.c.id, calls.c.started_at).filter_by(trial_id=claim.trial_id)
+                self._sent_at = {row.id: row.started_at.timestamp() for row in db.execute(sent)}
         most_calls = job.pipeline.most_calls(job.plan.caps.steps) + len(
             GRADING_STEPS & job.plan.models.keys()
         )
@@ -51,6 +76,8 @@ class Gateway:
         # Only the budget limits a grader.
         self._grading_ledger = Ledger(engine, claim, Purse(Decimal("Infinity")), hold.interrupt, 1)
         self._conversations: dict[str, Conversation] = defaultdict(Conversation)
+        self._asked: dict[str, Counter[str]] = defaultdict(Counter)
+        self._lock = threading.Lock()
         self._recorded: dict[int, RecordedTrial | None] = {}
 
     @property
@@ -59,25 +86,47 @@ class Gateway:
 
     def call(self, step: str, request: Request, inspect: Inspect | None = None) -> Answer:
         """A reply that is paid for and committed: an earlier attempt's, if it got one to this request."""
+        return self.answer(self.enter(step, self._job.plan.models[step], request), inspect).answer
+
+    def model_for(self, step: str, wishes: Mapping[str, object]) -> StepModel:
+        """The step's model, with a program's own settings. Raises ValueError for one that it cannot take."""
+        model = self._job.plan.models[step]
+        kind = REPLAY if model.recording else self._endpoints[model.settings.provider].settings.kind
+        return model.model_copy(update={"settings": with_wishes(model.settings, wishes, kind)})
+
+    def enter(self, step: str, model: StepModel, request: Request) -> Entered:
+        """Give a call its place among the trial's. Calls may then be answered at once, in any order."""
         self._hold.interrupt.check()
-        model, conversation = self._job.plan.models[step], self._conversations[step]
-        prepared = conversation.prepare(request, model.price)
-        answer = self._history.answers.get((step, model.settings.model, prepared.hash, prepared.occurrence))
-        if answer is None and model.recording:
-            answer = self._replay(step, model, prepared, conversation.length)
-        elif answer is None:
-            answer = self._send(step, model, prepared, inspect)
+        with self._lock:
+            prepared = self._conversations[step].prepare(request, model.price)
+            asked = self._asked[step]
+            entered = Entered(step, model, replace(prepared, occurrence=asked[prepared.hash]), asked.total())
+            asked[prepared.hash] += 1
+        return entered
+
+    def answer(self, call: Entered, inspect: Inspect | None = None, drop: Interrupt | None = None) -> Timed:
+        step, model, prepared = call.step, call.model, call.prepared
         purse = self._ledger(step).purse
+        answer = self._history.answers.get((step, model.settings.model, prepared.hash, prepared.occurrence))
+        if answer is not None:
+            purse.count(useful=answer.cost or Decimal(0))
+            sent_at = None if model.recording else self._sent_at.get(answer.id)
+        elif model.recording:
+            answer, sent_at = self._replay(step, model, prepared, call.position), None
+        else:
+            sending = self._sending(call, inspect, drop)
+            answer, sent_at = sending.send(), sending.sent_at
         if cut_by_cap(model, answer.reply, answer.max_tokens):
-            raise purse.exhausted(model, prepared.input_bound, answer.max_tokens)
-        purse.useful += answer.cost or 0
-        conversation.answered(prepared, answer.id, answer.reply)
-        return answer
+            raise purse.exhausted(model, prepared.input_bound, answer.max_tokens, answer.cost)
+        with self._lock:
+            self._conversations[step].answered(prepared, answer.id, answer.reply)
+        return Timed(answer, sent_at)
 
     def _ledger(self, step: str) -> Ledger:
         return self._grading_ledger if step in GRADING_STEPS else self._pipeline_ledger
 
-    def _send(self, step: str, model: StepModel, prepared: Prepared, inspect: Inspect | None) -> Answer:
+    def _sending(self, call: Entered, inspect: Inspect | None, drop: Interrupt | None) -> Sending:
+        step, model, prepared = call.step, call.model, call.prepared
         headers = {
             "X-Trialyard-Job": self._claim.job_id,
             "X-Trialyard-Case": quote(self._claim.case_id, safe=""),
@@ -86,8 +135,17 @@ class Gateway:
         }
         endpoint, hold = self._endpoints[model.settings.provider], self._hold
         return Sending(
-            endpoint, self._ledger(step), step, model, prepared, headers, inspect, hold.interrupt, hold.abort
-        ).send()
+            endpoint,
+            self._ledger(step),
+            step,
+            model,
+            prepared,
+            headers,
+            inspect,
+            hold.interrupt,
+            hold.abort,
+            drop,
+        )
 
     def _replay(self, step: str, model: StepModel, prepared: Prepared, position: int) -> Answer:
         version_id = self._job.recording_ids[step]

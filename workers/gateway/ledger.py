@@ -77,7 +77,9 @@ class Ledger:
             self._pause(0.05)
 
     def settle(self, call_id: int, quote: Quote, outcome: Outcome) -> None:
-        self.purse.spent += outcome.cost or 0
+        cost = outcome.cost or Decimal(0)
+        useful = outcome.state == "answered" and not outcome.estimated
+        self.purse.count(spent=cost, useful=cost if useful else Decimal(0))
         if outcome.cost is not None and quote.worst_case is not None and outcome.cost > quote.worst_case:
             self._stop_for_overrun(outcome.cost, quote.worst_case)
         self._write(call_id, outcome)

@@ -1,12 +1,18 @@
 """A trial's cost cap: how long a reply it can still afford, and whose doing it is when it cannot."""
 
-from dataclasses import dataclass
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from decimal import Decimal
 
 from orchestrator.jobs.views import StepModel
 from orchestrator.shapes import plain_usd
 from orchestrator.trials.record import Failure
 from workers.gateway.endings import EarlyEndError, FailedError, FaultError
+from workers.interrupt import Interrupt
+
+_PATIENCE_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -18,13 +24,41 @@ class Quote:
 
 @dataclass
 class Purse:
+    """Shared by the calls that a trial makes at once."""
+
     cap: Decimal
     spent: Decimal = Decimal(0)
     """Over all attempts, estimates included."""
     useful: Decimal = Decimal(0)
     """The known cost of the replies that this attempt has used. The rest of `spent` bought nothing."""
+    _held: Decimal = Decimal(0)
+    _changed: threading.Condition = field(default_factory=threading.Condition)
 
-    def quote(self, model: StepModel, input_bound: int) -> Quote:
+    @contextmanager
+    def holding(self, model: StepModel, input_bound: int, interrupt: Interrupt) -> Iterator[Quote]:
+        """Set a call's worst case aside. Other calls in flight make it wait, and never shorten its reply."""
+        with self._changed:
+            while True:
+                quote = self._quote(model, input_bound)
+                amount = quote.worst_case or Decimal(0)
+                if not (self._held and amount) or self.spent + self._held + amount <= self.cap:
+                    break
+                self._changed.wait(_PATIENCE_SECONDS)
+                interrupt.check()
+            self._held += amount
+        try:
+            yield quote
+        finally:
+            with self._changed:
+                self._held -= amount
+                self._changed.notify_all()
+
+    def count(self, *, spent: Decimal = Decimal(0), useful: Decimal = Decimal(0)) -> None:
+        with self._changed:
+            self.spent += spent
+            self.useful += useful
+
+    def _quote(self, model: StepModel, input_bound: int) -> Quote:
         """The output limit, lowered until the call's worst case fits under the cap."""
         if model.price is None:
             return Quote(model.settings.max_tokens, None)
@@ -34,10 +68,12 @@ class Purse:
         per_input, per_output = model.price.dearest(input_bound, model.settings.cache)
         return Quote(max_tokens, input_bound * per_input + max_tokens * per_output)
 
-    def exhausted(self, model: StepModel, input_bound: int, max_tokens: int) -> EarlyEndError:
-        """How the trial ends, now that `max_tokens` was all that the cap allowed, and not enough."""
+    def exhausted(
+        self, model: StepModel, input_bound: int, max_tokens: int, paid: Decimal | None = None
+    ) -> EarlyEndError:
+        """How the trial ends, now that the cap allowed only `max_tokens`. A cut reply was `paid` for."""
         cap = f"the cap of ${plain_usd(self.cap)}"
-        if _affordable(model, input_bound, self.cap - self.useful) > max_tokens:
+        if _affordable(model, input_bound, self.cap - self.useful + (paid or 0)) > max_tokens:
             cause = f"{cap} was reached only because lost calls and estimated costs count too"
             return FaultError("lost_calls", cause, retry=False)
         cause = f"{cap} cut a reply short" if max_tokens else f"{cap} left no room for another call"

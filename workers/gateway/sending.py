@@ -12,7 +12,7 @@ from orchestrator.calls.messages import Reply
 from orchestrator.jobs.views import StepModel
 from workers import clock
 from workers.gateway.conversation import Prepared
-from workers.gateway.endings import FaultError, JobStopError
+from workers.gateway.endings import DroppedError, FaultError, JobStopError
 from workers.gateway.ledger import Ledger
 from workers.gateway.limits import RateLimits
 from workers.gateway.purse import Quote
@@ -46,6 +46,9 @@ class Sending:
     interrupt: Interrupt
     abort: Interrupt
     """Only this cuts off a call in flight, since doing so costs its reservation."""
+    drop: Interrupt | None = None
+    """Once set, a call is not sent. One that has been goes on to its retries, so that an outage shows."""
+    sent_at: float = 0
 
     def send(self) -> Answer:
         retrying = tenacity.Retrying(
@@ -66,8 +69,11 @@ class Sending:
             raise FaultError("provider", cause, retry=isinstance(error, TransientError)) from None
 
     def _try_once(self) -> Answer:
+        with self.ledger.purse.holding(self.model, self.prepared.input_bound, self.interrupt) as quote:
+            return self._try_within(quote)
+
+    def _try_within(self, quote: Quote) -> Answer:
         bound = self.prepared.input_bound
-        quote = self.ledger.purse.quote(self.model, bound)
         self.ledger.wait_for_admission(quote)
         endpoint, name = self.endpoint, self.model.settings.provider
         # The reservation comes last: one that waited on a rate limit would be charged if the worker died.
@@ -77,14 +83,18 @@ class Sending:
                 name, endpoint.settings, tokens=tokens, interrupt=self.interrupt
             ) as turn:
                 self.interrupt.check()
+                if self.drop and self.drop.is_set():
+                    turn.used(0)
+                    raise DroppedError
                 call_id = self.ledger.reserve(self.step, self.model, self.prepared, quote)
                 if call_id is not None:
+                    self.drop = None
                     return self._exchange(call_id, quote, turn.used)
                 turn.used(0)
             self.ledger.wait_for_room(quote)
 
     def _exchange(self, call_id: int, quote: Quote, count_tokens: Callable[[int], None]) -> Answer:
-        started = clock.now()
+        started = self.sent_at = clock.now()
         try:
             reply = self.endpoint.provider.complete(
                 self.prepared.request,

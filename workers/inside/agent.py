@@ -71,10 +71,25 @@ class Agent:
         self._conversation.add({"role": "user", "content": turn["text"]})
         return not turn["ended"]
 
+    def lend_tool(self, order: dict[str, Any]) -> dict[str, Any]:
+        """To a team's own program, which runs in another sandbox."""
+        return {"type": "turn", "turn": self._tool_turn(order["name"], order["arguments"])}
+
     def _use_tool(self, call: dict[str, str]) -> bool:
         """Whether that ends the conversation."""
-        name = call["name"]
-        arguments: Any = call["arguments"]
+        turn = self._tool_turn(call["name"], call["arguments"])
+        self._record(**turn)
+        self._conversation.add(
+            {
+                "role": "tool",
+                "tool_call_id": call["id"],
+                "content": turn["result"],
+                "is_error": turn["refused"],
+            }
+        )
+        return not turn["refused"] and call["name"] in self._trial.ends_conversation
+
+    def _tool_turn(self, name: str, arguments: Any) -> dict[str, Any]:
         try:
             # Some servers write nothing at all for a tool that takes no arguments.
             arguments = _as_object(parse(arguments.strip() or "{}"))
@@ -82,24 +97,15 @@ class Agent:
             outcome = Outcome.refusal(f"the arguments are not a JSON object: {error}")
         else:
             outcome = self._environment.call(name, arguments)
-        self._record(
-            role="tool",
-            name=name,
-            arguments=arguments,
-            result=outcome.result,
-            refused=outcome.refused,
-            changes=outcome.changes,
-            bug=outcome.bug,
-        )
-        self._conversation.add(
-            {
-                "role": "tool",
-                "tool_call_id": call["id"],
-                "content": outcome.result,
-                "is_error": outcome.refused,
-            }
-        )
-        return not outcome.refused and name in self._trial.ends_conversation
+        return {
+            "role": "tool",
+            "name": name,
+            "arguments": arguments,
+            "result": outcome.result,
+            "refused": outcome.refused,
+            "changes": outcome.changes,
+            "bug": outcome.bug,
+        }
 
     def _record(self, **turn: object) -> None:
         self._trial.wire.send({"type": "turn", "turn": turn})

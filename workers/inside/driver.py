@@ -79,5 +79,10 @@ def _load(trial: Trial, request: dict[str, Any]) -> dict[str, Callable[[Any], di
     if request["agent"]:
         from .agent import Agent
 
-        handlers["agent"] = Agent(trial).run
+        agent = Agent(trial)
+        handlers.update(agent=agent.run, tool=agent.lend_tool)
+    if request["program"]:
+        from .program import run_program
+
+        handlers["program"] = lambda order: run_program(trial, order)
     return handlers

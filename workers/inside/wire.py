@@ -13,6 +13,7 @@ PREFIX = b"TY\x01"
 """The last byte is the version."""
 HEADER_BYTES = len(PREFIX) + 8
 MAX_FRAME_BYTES = 32 * 1024 * 1024
+_CHUNK_BYTES = 256 * 1024
 
 
 def frame(stream: int, payload: bytes) -> bytes:
@@ -41,30 +42,40 @@ class Wire:
     """Takes stdin and stdout for itself. From then on, prints go to the log and reads find nothing."""
 
     def __init__(self) -> None:
-        self._in = os.fdopen(os.dup(0), "rb")
+        self._in = os.dup(0)
         self._out = os.fdopen(os.dup(1), "wb")
         nothing = os.open(os.devnull, os.O_RDONLY)
         os.dup2(nothing, 0)
         os.close(nothing)
         os.dup2(2, 1)
 
-    def send(self, body: dict[str, Any]) -> None:
-        self._out.write(frame(0, "".join(_encode(body, 0)).encode(errors="backslashreplace")))
+    def send(self, body: dict[str, Any], stream: int = 0) -> None:
+        self._out.write(frame(stream, "".join(_encode(body, 0)).encode(errors="backslashreplace")))
         self._out.flush()
 
     def receive(self) -> Any:
+        return self.receive_on_any_stream()[1]
+
+    def receive_on_any_stream(self) -> tuple[int, Any]:
         header = self._read(HEADER_BYTES)
         if not header.startswith(PREFIX):
             raise ValueError(f"the worker's frames are not of version {PREFIX[-1]}")
-        _, length = read_header(header)
-        return _scan(self._read(length).decode(), 0)[0]
+        stream, length = read_header(header)
+        return stream, _scan(self._read(length).decode(), 0)[0]
 
     def ask(self, body: dict[str, Any]) -> Any:
         self.send(body)
         return self.receive()
 
+    def fileno(self) -> int:
+        """Nothing is read ahead, so this is ready to be read whenever a frame is waiting."""
+        return self._in
+
     def _read(self, size: int) -> bytes:
-        data = self._in.read(size)
-        if len(data) < size:
-            raise EOFError
-        return data
+        pieces = []
+        while size:
+            pieces.append(os.read(self._in, min(size, _CHUNK_BYTES)))
+            if not pieces[-1]:
+                raise EOFError
+            size -= len(pieces[-1])
+        return b"".join(pieces)

@@ -20,6 +20,7 @@ class RunPipeline(Value):
     jinja: bool = False
     code: bool = False
     agent: bool = False
+    program: bool = False
     tools: tuple[Tool, ...] = ()
     ends_conversation: tuple[str, ...] = ()
 
@@ -48,6 +49,69 @@ class RunAgent(Value):
     messages: tuple[Message, ...]
     has_customer: bool
     customer_opens: bool
+
+
+class UseTool(Value):
+    """A program's call to one of the environment's tools. Answered with `Happened`."""
+
+    type: Literal["tool"] = "tool"
+    name: str
+    arguments: str
+
+
+class RunProgram(Value):
+    """Answered with any number of `Knock` and `Printed`, and then `Exited`."""
+
+    type: Literal["program"] = "program"
+    command: tuple[str, ...]
+    entrypoint: str | None
+    has_customer: bool
+    has_tools: bool
+    files: dict[str, str]
+    """Put there before it starts: Base64 by path, from the folder that it starts in."""
+    context: dict[str, JsonValue]
+
+
+class Knock(Value):
+    """An HTTP request to the loopback port. Answered on its stream with a `Response`."""
+
+    type: Literal["http"]
+    method: str
+    path: str
+    headers: dict[str, str]
+    body: str = Field(pattern=r"^[\x00-\xff]*$")
+    """A character for each byte."""
+
+
+class Response(Value):
+    type: Literal["response"] = "response"
+    status: int
+    content_type: str
+    body: str
+    """A character for each byte."""
+
+
+class Printed(Value):
+    type: Literal["printed"]
+    text: str
+
+
+class Exited(Value):
+    """Answered with `Dismiss`."""
+
+    type: Literal["exited"]
+    status: int
+    """Minus the signal's number, if one ended it."""
+    output: str | None
+    """The text of its output file."""
+    problem: str | None = None
+    """Why what it left cannot be read."""
+
+
+class Dismiss(Value):
+    """No more responses are coming. Answered with `Done`."""
+
+    type: Literal["dismiss"] = "dismiss"
 
 
 class Ready(Value):
@@ -103,6 +167,7 @@ class Done(Value):
     failure: Mishap | None = None
 
 
+ProgramFrame = Annotated[Knock | Printed | Exited | Done, Field(discriminator="type")]
 TrialFrame = Annotated[
     Ready | Rendered | CallModel | AskCustomer | Happened | Done, Field(discriminator="type")
 ]

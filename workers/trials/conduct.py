@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 
-from pydantic import BaseModel, JsonValue, TypeAdapter
+from pydantic import JsonValue, TypeAdapter
 
-from orchestrator.calls.messages import Attachment, Message, Reply, Request
+from orchestrator.calls.messages import Attachment, Message, Reply, Request, Tool
 from orchestrator.grading.fields.filled import form_in
 from orchestrator.pipelines.outputs import giver_of_output, subject_of, verdict_of
-from orchestrator.pipelines.steps import Pipeline, Step
+from orchestrator.pipelines.steps import Pipeline, Program, Step
 from orchestrator.text import storable
-from orchestrator.trials.record import Failure, Record, Speech, StepRun, Turn
+from orchestrator.trials.record import Failure, Record, Speech, StepRun, ToolUse, Turn
 from workers import clock
 from workers.gateway.endings import FailedError
 from workers.inside.steps import messages_of
@@ -20,6 +21,7 @@ from workers.sandbox.door import BreachError, Door
 from workers.sandbox.frames import (
     AskCustomer,
     CallModel,
+    CustomerTurn,
     Done,
     Happened,
     Render,
@@ -27,10 +29,13 @@ from workers.sandbox.frames import (
     RunAgent,
     RunCode,
     TrialFrame,
+    UseTool,
 )
 from workers.trials import results
 from workers.trials.customer import Customer
+from workers.trials.desk import Desk
 from workers.trials.meter import Meter, Running
+from workers.trials.program import ProgramRun
 
 FRAMES: TypeAdapter[TrialFrame] = TypeAdapter(TrialFrame)
 
@@ -38,7 +43,7 @@ FRAMES: TypeAdapter[TrialFrame] = TypeAdapter(TrialFrame)
 @dataclass(frozen=True)
 class Doors:
     pipeline: Door
-    """To the sandbox that renders templates and runs code. It can ask for nothing."""
+    """To the sandbox that renders templates and runs code. Only a program can ask for anything."""
     agent: Door
     """To the one with the environment. The same, unless the pipeline has both an agent and code."""
     own_code: bool
@@ -51,6 +56,8 @@ class Task:
     input: JsonValue
     attachments: tuple[Attachment, ...] = ()
     inherited: Sequence[StepRun] = ()
+    tools: Sequence[Tool] = ()
+    ends_conversation: Sequence[str] = ()
 
 
 class Conductor:
@@ -110,6 +117,8 @@ class Conductor:
             if not isinstance(done, Done):
                 raise _crashed("its sandbox gave no output")
             running.output = done.output
+        elif step.program:
+            self._program(step.program, running, names)
         elif step.kind == "agent":
             self._agent(step, running, words)
         else:
@@ -146,15 +155,37 @@ class Conductor:
         if step.output_schema is not None:
             running.output = results.parse_reply(running, reply.message.content)
 
-    def _agent(self, step: Step, running: Running, words: Rendered) -> None:
+    def _join_conversation(self) -> Customer | None:
         """The customer has one conversation, with the first agent that runs."""
         customer = None if self._agent_has_run else self._customer
-        customer_opens = customer is not None and self._task.input is None
         if not self._agent_has_run:
             # Not the prompt or an assistant's message, or the agent would get the credit for what they say.
             said = (message.content for message in self._input() if message.role == "user")
             self._turns += [Speech(role="customer", text=text) for text in said]
         self._agent_has_run = True
+        return customer
+
+    def _program(self, program: Program, running: Running, names: dict[str, JsonValue]) -> None:
+        def use_tool(name: str, arguments: str) -> ToolUse:
+            self._doors.agent.send(UseTool(name=name, arguments=arguments))
+            _, frame = self._receive(self._doors.agent, running)
+            if not (isinstance(frame, Happened) and isinstance(frame.turn, ToolUse)):
+                raise BreachError(f"a tool's call was answered with a {frame.type!r} frame")
+            return frame.turn
+
+        task, customer = self._task, self._join_conversation()
+        desk = Desk(
+            self._turns,
+            () if program.own_tools else task.tools,
+            task.ends_conversation,
+            use_tool,
+            partial(self._hear, customer) if customer else None,
+        )
+        ProgramRun(self._doors.pipeline, self._meter, running, program, desk).run(names, task.attachments)
+
+    def _agent(self, step: Step, running: Running, words: Rendered) -> None:
+        customer = self._join_conversation()
+        customer_opens = customer is not None and self._task.input is None
         messages = () if customer_opens and words.prompt is None else self._opening(step, words)
         door = self._doors.agent
         door.send(
@@ -180,7 +211,7 @@ class Conductor:
                 case _:
                     raise BreachError(f"this trial has no use for a {frame.type!r} frame")
 
-    def _hear(self, customer: Customer, said: str | None) -> BaseModel:
+    def _hear(self, customer: Customer, said: str | None) -> CustomerTurn:
         turn, call = customer.respond(said)
         self._meter.call_ids.append(call.id)
         return turn

@@ -5,13 +5,14 @@ from decimal import Decimal
 
 from pydantic import JsonValue
 
+from orchestrator.calls.journal import Answer
 from orchestrator.calls.messages import Reply, Request
 from orchestrator.jobs.views import TrialCaps
 from orchestrator.trials.record import Failure, StepRun
 from workers.gateway.endings import FailedError
 from workers.gateway.gateway import Gateway
 
-_FAILED_STOPS = {
+FAILED_STOPS = {
     "refusal": Failure(category="refused", cause="the model, or its provider's filter, refused"),
     "context": Failure(category="context_overflow", cause="the request does not fit in the model's context"),
     "invalid": Failure(
@@ -33,6 +34,7 @@ class Running:
     calls: int = 0
     truncated: bool = False
     problems: list[str] = field(default_factory=list)
+    log: str = ""
 
     def finished(self) -> StepRun:
         return StepRun.model_validate(vars(self) | {"seconds": round(self.seconds, 3)})
@@ -42,7 +44,7 @@ class Meter:
     """Raises FailedError at a cap, and for a reply that no step could use."""
 
     def __init__(self, gateway: Gateway, caps: TrialCaps) -> None:
-        self._gateway = gateway
+        self.gateway = gateway
         self._caps = caps
         self.call_ids: list[int] = []
         self.steps = 0
@@ -61,22 +63,28 @@ class Meter:
             raise self._out_of_time()
 
     def call(self, running: Running, request: Request) -> Reply:
-        if self.steps >= self._caps.steps:
-            raise self._out_of_steps()
-        answer = self._gateway.call(running.name, request)
-        self.steps += 1
-        running.calls += 1
-        if running.cost_usd is not None:
-            running.cost_usd = None if answer.cost is None else running.cost_usd + answer.cost
-        self._count(running, answer.latency_ms / 1000)
-        self.call_ids.append(answer.id)
+        self.require_step()
+        answer = self.gateway.call(running.name, request)
+        self.used(running, answer, answer.latency_ms / 1000)
         reply = answer.reply
-        if reply.stop in _FAILED_STOPS:
-            raise FailedError(_FAILED_STOPS[reply.stop])
+        if reply.stop in FAILED_STOPS:
+            raise FailedError(FAILED_STOPS[reply.stop])
         if reply.stop == "length" and reply.message.tool_calls:
             raise FailedError(_CUT_TOOL_CALL)
         running.truncated |= reply.stop == "length"
         return reply
+
+    def require_step(self, in_flight: int = 0) -> None:
+        if self.steps + in_flight >= self._caps.steps:
+            raise self._out_of_steps()
+
+    def used(self, running: Running, answer: Answer, seconds: float) -> None:
+        self.steps += 1
+        running.calls += 1
+        if running.cost_usd is not None:
+            running.cost_usd = None if answer.cost is None else running.cost_usd + answer.cost
+        self._count(running, seconds)
+        self.call_ids.append(answer.id)
 
     def _count(self, running: Running, seconds: float) -> None:
         running.seconds += seconds

@@ -38,7 +38,9 @@ def run_pipeline(
     customer = None if case.customer is None else Customer(gateway, case.customer, case.input)
     with ExitStack() as stack:
         doors = _open(lambda bundle: stack.enter_context(open_sandbox(bundle)), job, test_set, case)
-        task = Task(pipeline, case.input, attachments, inherited)
+        content = test_set.content
+        ends = content.manifest.environment.ends_conversation
+        task = Task(pipeline, case.input, attachments, inherited, content.tools, ends)
         return Conductor(doors, Meter(gateway, job.setup.plan.caps), customer, task).run()
 
 
@@ -50,8 +52,10 @@ def _open(
     openings: list[tuple[Bundle | None, RunPipeline]] = []
     if job.bundle or not pipeline.has_agent:
         jinja = job.bundle is not None and LIBRARIES in job.bundle.files
-        openings.append((job.bundle, RunPipeline(input=case.input, code=pipeline.has_code, jinja=jinja)))
-    if pipeline.has_agent:
+        code, program = pipeline.has("code"), pipeline.has("program")
+        openings.append((job.bundle, RunPipeline(input=case.input, code=code, program=program, jinja=jinja)))
+    borrows_tools = any(step.program and not step.program.own_tools for step in pipeline.steps)
+    if pipeline.has("agent") or (borrows_tools and test_set.content.tools):
         content = test_set.content
         ends = content.manifest.environment.ends_conversation
         opening = RunPipeline(input=case.input, agent=True, tools=content.tools, ends_conversation=ends)

@@ -1,0 +1,128 @@
+"""The worker's half of a program step: answering its loopback port until it exits or meets a cap."""
+
+import base64
+import posixpath
+import signal
+from collections.abc import Sequence
+
+from pydantic import JsonValue, TypeAdapter
+
+from orchestrator.calls.messages import Attachment
+from orchestrator.pipelines.steps import Program
+from orchestrator.text import load_json, storable
+from orchestrator.trials.record import Failure
+from workers import clock
+from workers.gateway.endings import FailedError, FaultError
+from workers.inside.values import plain
+from workers.sandbox.backend import RunawayError, SandboxError
+from workers.sandbox.door import BreachError, Door
+from workers.sandbox.frames import Dismiss, Done, Exited, Knock, Printed, ProgramFrame, RunProgram
+from workers.trials.desk import Desk
+from workers.trials.meter import Meter, Running
+from workers.trials.relay import Relay
+
+LOG_CHARACTERS = 16_000
+_QUOTED_CHARACTERS = 300
+_FRAMES: TypeAdapter[ProgramFrame] = TypeAdapter(ProgramFrame)
+# A door can be watched by one thread only, so with calls in flight it is looked at between waits for them.
+_SHORTEST_WAIT, _LONGEST_WAIT = 0.001, 0.025
+
+
+class ProgramRun:
+    def __init__(self, door: Door, meter: Meter, running: Running, program: Program, desk: Desk) -> None:
+        self._door = door
+        self._meter = meter
+        self._running = running
+        self._program = program
+        self._desk = desk
+        self._relay = Relay(meter, running, program, desk)
+
+    def run(self, context: dict[str, JsonValue], attachments: Sequence[Attachment]) -> None:
+        files = {f"../attachments/{posixpath.basename(file.name)}": file.data for file in attachments}
+        self._door.send(
+            RunProgram(
+                command=self._program.command,
+                entrypoint=self._program.entrypoint,
+                has_customer=self._desk.has_customer,
+                has_tools=self._desk.has_tools,
+                files={path: base64.b64encode(raw).decode() for path, raw in files.items()},
+                context=context,
+            )
+        )
+        try:
+            exited = self._serve()
+        except BaseException as error:
+            raise self._relay.close(error) or error from None
+        if ending := self._relay.close(None):
+            raise ending
+        self._take_output(exited)
+        self._door.send(Dismiss())
+        while not isinstance(self._receive(), Done):
+            pass
+
+    def _serve(self) -> Exited:
+        patience = _SHORTEST_WAIT
+        while True:
+            if self._relay.busy:
+                for stream, response in self._relay.responses(patience):
+                    self._door.send(response, stream)
+            frame = self._receive()
+            patience = min(max(2 * patience, _SHORTEST_WAIT), _LONGEST_WAIT) if frame is None else 0
+            if isinstance(frame, Exited):
+                return frame
+            if isinstance(frame, Done):
+                raise self._crash(frame.failure.cause if frame.failure else "its sandbox gave no output")
+
+    def _receive(self) -> ProgramFrame | None:
+        """The next frame, with a request or a piece of the log already seen to. None if there is none yet."""
+        busy, started = self._relay.busy, clock.now()
+        try:
+            stream, frame = self._door.receive(_FRAMES, 0 if busy else self._meter.seconds_left)
+        except TimeoutError:
+            return None
+        except (RunawayError, BreachError) as error:
+            raise self._crash(str(error)) from None
+        finally:
+            # While a call is in flight, only the time that its answer takes counts.
+            if not busy:
+                self._meter.wait(self._running, clock.now() - started)
+        if isinstance(frame, Printed):
+            self._note(frame.text)
+        elif isinstance(frame, Knock):
+            response = self._desk.serve(frame.method, frame.path, frame.body.encode("latin-1"))
+            if response is None and (response := self._relay.start(stream, frame)):
+                self._note(f"[trialyard refused a request: {self._relay.refused}]\n")
+            if response:
+                self._door.send(response, stream)
+        return frame
+
+    def _note(self, text: str) -> None:
+        self._running.log = storable((self._running.log + text)[-LOG_CHARACTERS:], LOG_CHARACTERS)
+
+    def _take_output(self, exited: Exited) -> None:
+        if exited.status == -signal.SIGKILL:
+            # The machine sends it when it is short of memory, which need not be this trial's doing.
+            raise SandboxError("the program was killed by a signal")
+        if exited.status:
+            how = f"exited with status {exited.status}" if exited.status > 0 else "was ended by a signal"
+            raise self._crash(f"the program {how}")
+        if exited.problem:
+            raise FailedError(Failure(category="invalid_output", cause=exited.problem))
+        if not (exited.output and exited.output.strip()):
+            raise self._crash("the program exited without writing its output to $TRIALYARD_OUTPUT")
+        try:
+            self._running.output = plain(load_json(exited.output))
+        except ValueError as error:
+            cause = f"what the program wrote to $TRIALYARD_OUTPUT is not JSON: {error}"
+            raise FailedError(Failure(category="invalid_output", cause=cause)) from None
+        self._desk.note_output(self._running.output)
+
+    def _crash(self, cause: str) -> FailedError | FaultError:
+        if self._relay.kept_waiting:
+            cause = "the program gave up on a call that was waiting for a retry, a rate limit or a budget"
+            return FaultError("provider", cause, retry=True)
+        log = self._running.log.strip()
+        cause += f"; its log ends: {log[-_QUOTED_CHARACTERS:]}" if log else "; it printed nothing"
+        if stop := self._relay.bad_stop:
+            return FailedError(Failure(category=stop.category, cause=f"{stop.cause}, and {cause}"))
+        return FailedError(Failure(category="crashed", cause=cause))
