@@ -205,7 +205,8 @@ def test_a_program_finds_no_key_and_no_expected_answer_in_its_variables_or_on_it
     seen = trial["record"]["output"]
     assert seen["found"] == ["marker-of-the-search"]
     assert seen["variables"]["OPENAI_API_KEY"] == "no-key-is-needed"
-    assert KEY not in str(seen) and "xylophone" not in str(seen)
+    assert KEY not in str(seen)
+    assert "xylophone" not in str(seen)
 
 
 def test_an_entrypoint_is_called_for_each_turn_of_the_customer_and_keeps_its_memory(service, model):
@@ -236,7 +237,8 @@ def test_the_environment_is_in_another_sandbox_and_serves_its_tools_over_mcp(ser
         assert not os.path.exists("/bundle/environment")
         listed = post(os.environ["TRIALYARD_TOOLS_URL"], None, method="GET")["tools"]
         names = [tool["name"] for tool in rpc("tools/list")["tools"] + listed]
-        give([names, rpc("tools/call", name="add", arguments={"n": 2})["isError"], rpc("tools/call", name="add")])
+        wrong = rpc("tools/call", name="add", arguments={"n": 2})
+        give([names, wrong["isError"], rpc("tools/call", name="add")])
     """
     trial, _ = run(service, source, test_set=service.counter())
     assert trial["status"] == "passed", trial["cause"]
@@ -258,7 +260,8 @@ def test_calls_to_a_programs_own_tools_are_graded_from_the_journal(service, mode
         def respond(messages):
             tools = [{"type": "function", "function": {"name": "add", "parameters": {"type": "object"}}}]
             while (reply := chat(messages, tools=tools)).get("tool_calls"):
-                messages += [reply, {"role": "tool", "tool_call_id": reply["tool_calls"][0]["id"], "content": "1"}]
+                [call] = reply["tool_calls"]
+                messages += [reply, {"role": "tool", "tool_call_id": call["id"], "content": "1"}]
             return reply["content"]
     """
     test_set = one_case(service, input="Add one.", expected=expected)

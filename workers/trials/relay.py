@@ -12,7 +12,7 @@ from workers.gateway.endings import DroppedError, FailedError
 from workers.gateway.gateway import Timed
 from workers.interrupt import Interrupt
 from workers.sandbox.frames import Knock, Response
-from workers.serving import Incoming, Served, UntranslatableError, parse, refusal
+from workers.serving import Incoming, Served, parse, refusal
 from workers.trials.desk import Desk
 from workers.trials.meter import FAILED_STOPS, Meter, Running
 from workers.trials.overlap import Overlap
@@ -61,7 +61,7 @@ class Relay:
             incoming = parse(knock.path, knock.headers, knock.body.encode("latin-1"))
             step = self._step_of(knock.headers.get(STEP_HEADER), incoming.model)
             model = gateway.model_for(step, incoming.settings)
-        except (UntranslatableError, ValueError) as error:
+        except ValueError as error:
             self.refused = str(error)
             return _response(refusal(knock.path, 400, self.refused))
         self._desk.note_request(incoming.request)
