@@ -264,8 +264,8 @@ def test_calls_to_a_programs_own_tools_are_graded_from_the_journal(service, mode
                 messages += [reply, {"role": "tool", "tool_call_id": call["id"], "content": "1"}]
             return reply["content"]
     """
-    test_set = one_case(service, input="Add one.", expected=expected)
-    trial, _ = run(service, source, {"entrypoint": "agent:respond"}, test_set)
+    step = {"entrypoint": "agent:respond", "tools": "own"}
+    trial, _ = run(service, source, step, service.counter(expected=expected))
     assert trial["category"] == category, trial["cause"]
     assert [turn.get("text", turn.get("result")) for turn in trial["record"]["turns"]] == [
         "Add one.",
