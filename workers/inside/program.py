@@ -109,7 +109,7 @@ class _Run:
         # Were this thread to write to the door, it and the worker could each wait for the other to read.
         sender = threading.Thread(target=self._send)
         sender.start()
-        threading.Thread(target=lambda: (process.wait(), os.close(tell_ended))).start()
+        threading.Thread(target=_close_after, args=(process, tell_ended)).start()
         while not self._dismissed:
             for key, _ in self._selector.select():
                 if key.fd in self._selector.get_map():
@@ -173,6 +173,11 @@ class _Run:
         except (OSError, ValueError) as error:
             exited["problem"] = str(error)
         self._unsent.put((exited, 0))
+
+
+def _close_after(process: subprocess.Popen[bytes], descriptor: int) -> None:
+    process.wait()
+    os.close(descriptor)
 
 
 def _read_output() -> str | None:
