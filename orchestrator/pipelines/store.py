@@ -6,8 +6,11 @@ from collections.abc import Mapping
 import sqlalchemy as sa
 
 from orchestrator.access.caller import Caller
+from orchestrator.dependencies.locking import lock_all
+from orchestrator.dependencies.reading import FILE, beside
 from orchestrator.pipelines.reading import read_pipeline
 from orchestrator.pipelines.steps import Pipeline, default_pipeline
+from orchestrator.sandboxes.pinning import require_allowed
 from orchestrator.testsets.store import StoredTestSet
 from orchestrator.versions import store as versions
 from orchestrator.versions.store import Draft, Pushed, Stored
@@ -22,10 +25,19 @@ _EXPECTS = re.compile(rb'\bexpected"?[ \t]*:|\A(?:[^\n]*[,;\t])?"?expected[.",;\
 def push(engine: sa.Engine, caller: Caller, name: str, files: Mapping[str, bytes]) -> Pushed:
     caller.require("runner")
     content = read_pipeline(files)
-    summary = {"steps": [step.name for step in content.pipeline.steps]}
-    return versions.add(
-        engine, caller, Draft("pipeline", name, content.hash, content.pipeline, summary, files)
-    )
+    pipeline = content.pipeline
+    code = [step.code or FILE for step in pipeline.steps if not (step.calls_a_model or step.checks)]
+    paths = beside(files, code) if pipeline.has_code else []
+    with engine.connect() as db:
+        if known := versions.with_hash(db, caller, "pipeline", name, content.hash):
+            return known
+        if paths:
+            require_allowed(db, pipeline.image, field="image")
+        earlier = versions.latest_locks(db, caller, "pipeline", name)
+    locks = lock_all(engine, files, {"code": paths}, pipeline.image, earlier)
+    summary = {"steps": [step.name for step in pipeline.steps]}
+    draft = Draft("pipeline", name, content.hash, pipeline, summary, files, locks=locks)
+    return versions.add(engine, caller, draft)
 
 
 def pipeline_for(version: Stored | None, test_set: StoredTestSet, *, has_customer: bool) -> Pipeline:

@@ -1,4 +1,4 @@
-"""Having a worker check an environment in a sandbox, since nothing uploaded may run in the API."""
+"""Having a worker check an environment or resolve requirements, since nothing uploaded may run in the API."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -8,6 +8,7 @@ from datetime import timedelta
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
+from orchestrator.dependencies.locks import Lock, Resolution, Wanted
 from orchestrator.errors import UnavailableError
 from orchestrator.testsets.cases import Action
 from orchestrator.testsets.environment import EnvironmentCheck
@@ -25,6 +26,13 @@ class Check:
     files: Mapping[str, bytes]
     action_lists: Sequence[tuple[Action, ...]]
     image: str | None = None
+    lock: Lock | None = None
+
+
+@dataclass(frozen=True)
+class Requirements:
+    wanted: Sequence[Wanted]
+    image: str | None
 
 
 def run(engine: sa.Engine, check: Check) -> EnvironmentCheck:
@@ -34,24 +42,40 @@ def run(engine: sa.Engine, check: Check) -> EnvironmentCheck:
         "paths": list(check.files),
         "contents": list(check.files.values()),
         "action_lists": _ACTION_LISTS.dump_python(list(check.action_lists), mode="json"),
+        "lock": check.lock and check.lock.model_dump(mode="json"),
     }
+    return EnvironmentCheck.model_validate(_ask(engine, row, "the environment"))
+
+
+def resolve(engine: sa.Engine, requirements: Requirements) -> Resolution:
+    wanted = [line.model_dump(mode="json") for line in requirements.wanted]
+    row = {"requirements": wanted, "image": requirements.image}
+    return Resolution.model_validate(_ask(engine, row, "the requirements"))
+
+
+def _ask(engine: sa.Engine, row: Mapping[str, object], subject: str) -> object:
     with engine.begin() as db:
         check_id = db.execute(sa.insert(checks).values(row).returning(checks.c.id)).scalar_one()
         queue.enqueue_check(db, check_id)
     try:
-        return _wait(engine, check_id)
+        return _wait(engine, check_id, subject)
     finally:
         with engine.begin() as db:
             queue.drop_checks(db, checks.c.id == check_id)
 
 
-def load(db: sa.Connection, check_id: int) -> Check | None:
+def load(db: sa.Connection, check_id: int) -> Check | Requirements | None:
     """None when the upload has been given up."""
     row = db.execute(sa.select(checks).where(checks.c.id == check_id)).first()
     if row is None:
         return None
+    if row.requirements:
+        return Requirements([Wanted.model_validate(line) for line in row.requirements], row.image)
+    lock = row.lock and Lock.model_validate(row.lock)
     files = dict(zip(row.paths, row.contents, strict=True))
-    return Check(row.environment_hash, files, _ACTION_LISTS.validate_python(row.action_lists), row.image)
+    return Check(
+        row.environment_hash, files, _ACTION_LISTS.validate_python(row.action_lists), row.image, lock
+    )
 
 
 def drop_abandoned(db: sa.Connection) -> None:
@@ -59,7 +83,7 @@ def drop_abandoned(db: sa.Connection) -> None:
     queue.drop_checks(db, checks.c.created_at < sa.func.now() - 2 * PATIENCE)
 
 
-def _wait(engine: sa.Engine, check_id: int) -> EnvironmentCheck:
+def _wait(engine: sa.Engine, check_id: int, subject: str) -> object:
     started = worker_seen = time.monotonic()
     while (waited := time.monotonic() - started) < PATIENCE.total_seconds():
         time.sleep(min(0.02 + waited / 10, 1))
@@ -68,9 +92,9 @@ def _wait(engine: sa.Engine, check_id: int) -> EnvironmentCheck:
             if processes.count_alive(db)["worker"]:
                 worker_seen = time.monotonic()
         if row.result is not None:
-            return EnvironmentCheck.model_validate(row.result)
+            return row.result
         if row.fault is not None:
-            raise UnavailableError(f"the environment could not be checked: {row.fault}")
+            raise UnavailableError(f"{subject} could not be checked: {row.fault}")
         if time.monotonic() - worker_seen > _WAIT_FOR_A_WORKER_SECONDS:
-            raise UnavailableError("no worker is running to check the environment; run `trialyard worker`")
-    raise UnavailableError(f"no worker finished checking the environment within {PATIENCE.seconds} s")
+            raise UnavailableError(f"no worker is running to check {subject}; run `trialyard worker`")
+    raise UnavailableError(f"no worker finished checking {subject} within {PATIENCE.seconds} s")

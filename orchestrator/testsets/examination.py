@@ -71,6 +71,8 @@ class Examiner:
         self._inspector = Inspector(files)
         self._schemas: dict[str, json_schemas.Schema] = {}
         self._checked: set[str] = set()
+        self.functions: set[str] = set()
+        """The team's own graders among what has been examined."""
         self._models: set[str] = set()
         self._steps: set[str] = set()
         forms = (fields for case in cases for _, fields in case.expected.forms())
@@ -150,6 +152,7 @@ class Examiner:
             case Function() if (key := digest([grader.function, *grader.arguments])) not in self._checked:
                 require_function(self._files, grader.function, (*_OFFERED_TO_A_GRADER, *grader.arguments))
                 self._checked.add(key)
+                self.functions.add(grader.function)
             case JsonSchema(json_schema=str(path)) if path not in self._schemas:
                 if path not in self._files:
                     raise BadInputError.at(f"there is no file {path!r}; {choices(path, self._files)}")

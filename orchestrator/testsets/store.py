@@ -11,6 +11,9 @@ from orchestrator.access.caller import Caller
 from orchestrator.calls.messages import Tool
 from orchestrator.database.bulk import copy_rows
 from orchestrator.database.pages import Window, read_page
+from orchestrator.dependencies.locking import lock_all
+from orchestrator.dependencies.locks import Lock, Purpose
+from orchestrator.dependencies.reading import FILE, beside
 from orchestrator.documents import read_json
 from orchestrator.errors import MAX_PROBLEMS, BadInputError, Problem
 from orchestrator.grading import graders
@@ -89,12 +92,18 @@ def push(
     content = read_test_set(files, options)
     examiner = Examiner(content.manifest, content.files, content.environment_hash, content.cases)
     examined = _examine_cases(examiner, content)
+    requirements: dict[Purpose, list[str]] = {
+        "tools": [path for path in [ENVIRONMENT_FOLDER + FILE] if path in content.files],
+        "graders": beside(content.files, examiner.functions),
+    }
     with engine.begin() as db:
-        if content.has_environment:
+        if content.has_environment or requirements["graders"]:
             require_allowed(db, content.manifest.image, field="image", file=MANIFEST)
         if known := versions.with_hash(db, caller, "test_set", name, content.hash):
             return Pushed(versions.renew_notices(db, caller, known.version, content.notices), created=False)
-    tools, findings = _examine(engine, content, examiner.needs())
+        earlier = versions.latest_locks(db, caller, "test_set", name)
+    locks = lock_all(engine, content.files, requirements, content.manifest.image, earlier)
+    tools, findings = _examine(engine, content, examiner.needs(), locks.get("tools"))
     stored = StoredTestSet(
         manifest=content.manifest,
         environment_hash=content.environment_hash,
@@ -102,7 +111,7 @@ def push(
         needs=examiner.needs(),
     )
     summary = _summary(content, examined, tools, findings)
-    draft = Draft("test_set", name, content.hash, stored, summary, content.files, content.notices)
+    draft = Draft("test_set", name, content.hash, stored, summary, content.files, content.notices, locks)
     return versions.add(
         engine,
         caller,
@@ -166,14 +175,14 @@ def _examine_cases(examiner: Examiner, content: TestSetContent) -> list[_Columns
 
 
 def _examine(
-    engine: sa.Engine, content: TestSetContent, needs: GradingNeeds
+    engine: sa.Engine, content: TestSetContent, needs: GradingNeeds, lock: Lock | None
 ) -> tuple[tuple[Tool, ...], list[_Findings]]:
     if content.environment_hash is None:
         return (), [_Findings()] * len(content.cases)
     files = {path: raw for path, raw in content.files.items() if path.startswith(ENVIRONMENT_FOLDER)}
     action_lists = [case.expected.actions for case in content.cases if case.expected.actions]
     check = checks.run(
-        engine, checks.Check(content.environment_hash, files, action_lists, content.manifest.image)
+        engine, checks.Check(content.environment_hash, files, action_lists, content.manifest.image, lock)
     )
     if check.problems:
         raise BadInputError(*check.problems)

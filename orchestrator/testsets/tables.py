@@ -23,15 +23,17 @@ cases = sa.Table(
     sa.UniqueConstraint("version_id", "position"),
 )
 
-# An environment on its way to a sandbox and back. The row goes when the upload is accepted or refused.
+# An environment, or requirements, on the way to a worker and back. The row goes once it has an answer.
 checks = sa.Table(
     "checks",
     metadata,
     serial_id(),
-    sa.Column("environment_hash", sa.Text, nullable=False),
-    sa.Column("paths", sa.ARRAY(sa.Text), nullable=False),
-    sa.Column("contents", sa.ARRAY(sa.LargeBinary), nullable=False),
-    sa.Column("action_lists", Json, nullable=False),
+    sa.Column("environment_hash", sa.Text),
+    sa.Column("paths", sa.ARRAY(sa.Text)),
+    sa.Column("contents", sa.ARRAY(sa.LargeBinary)),
+    sa.Column("action_lists", Json),
+    sa.Column("lock", Json),
+    sa.Column("requirements", Json),
     sa.Column("image", sa.Text),
     sa.Column("result", Json),
     sa.Column("fault", sa.Text),

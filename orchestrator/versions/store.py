@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,6 +11,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from orchestrator.access.caller import Caller
 from orchestrator.database.pages import Window, read_page
+from orchestrator.dependencies.locks import Lock, Purpose
 from orchestrator.errors import BadInputError, NotFoundError, choices
 from orchestrator.shapes import Page
 from orchestrator.versions.notices import NoticeLog, unpack
@@ -47,6 +48,7 @@ class Draft:
     """The fields of `Version` that belong to this kind."""
     files: Mapping[str, bytes]
     notices: NoticeLog | None = None
+    locks: Mapping[Purpose, Lock] = field(default_factory=dict)
 
 
 def add(
@@ -63,6 +65,9 @@ def add(
         if known := with_hash(db, caller, draft.kind, draft.name, draft.hash):
             return known
         last = db.scalar(sa.select(sa.func.max(versions.c.number)).where(named)) or 0
+        summary = {**draft.summary, **(_keep_notices(db, draft.notices) if draft.notices else {})}
+        if draft.locks:
+            summary["dependencies"] = {key: one.model_dump(mode="json") for key, one in draft.locks.items()}
         row = db.execute(
             insert(versions)
             .values(
@@ -72,7 +77,7 @@ def add(
                 number=last + 1,
                 hash=draft.hash,
                 content=draft.content.model_dump(mode="json", exclude_defaults=True),
-                summary={**draft.summary, **(_keep_notices(db, draft.notices) if draft.notices else {})},
+                summary=summary,
             )
             .returning(versions)
         ).one()
@@ -102,6 +107,12 @@ def with_hash(db: sa.Connection, caller: Caller, kind: Kind, name: str, content_
     query = sa.select(versions).where(_named(caller, kind, name), versions.c.hash == content_hash)
     row = db.execute(query).first()
     return Pushed(_view(row), created=False) if row else None
+
+
+def latest_locks(db: sa.Connection, caller: Caller, kind: Kind, name: str) -> dict[Purpose, Lock]:
+    query = sa.select(versions).where(_named(caller, kind, name)).order_by(versions.c.number.desc()).limit(1)
+    row = db.execute(query).first()
+    return _view(row).dependencies if row else {}
 
 
 def find(db: sa.Connection, caller: Caller, kind: Kind, reference: str) -> Stored:

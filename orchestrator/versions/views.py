@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
+from orchestrator.dependencies.locks import Lock, Purpose
 from orchestrator.shapes import Value
 
 Kind = Literal["test_set", "pipeline", "recording"]
@@ -51,3 +52,5 @@ class Version(VersionRef):
     notice_counts: dict[str, int] = {}
     tools: list[str] = []
     steps: list[str] = []
+    dependencies: dict[Purpose, Lock] = {}
+    """What each `requirements.txt` was resolved to."""

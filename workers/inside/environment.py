@@ -156,7 +156,7 @@ def _import_problem(error: BaseException) -> LoadError:
     if isinstance(error, ModuleNotFoundError):
         if error.name == "tools":
             return LoadError("is missing: an environment needs tools", "tools.py")
-        message += " (a sandbox has only the standard library and the modules beside tools.py)"
+        message += " (beyond the standard library, list packages in environment/requirements.txt)"
     return LoadError(f"{type(error).__name__}: {message}", file.removeprefix(f"{FOLDER}/"), line)
 
 

@@ -11,7 +11,7 @@ import resource
 import select
 import sys
 
-from . import endings
+from . import endings, packages
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -63,6 +63,7 @@ def supervise(memory: int, processes: int, setting: Setting) -> NoReturn:
         setting.in_driver()
         from .driver import serve
 
+        packages.activate()
         serve()
     setting.in_supervisor()
     os._exit(_watch(driver, memory, processes))

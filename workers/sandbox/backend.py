@@ -8,11 +8,12 @@ SandboxError         a sandbox did not start, died or broke the protocol; anothe
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
-from typing import Protocol
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Protocol
 
-from pydantic import Field, StrictInt
+from pydantic import Field, StrictInt, StringConstraints, field_validator
 
+from orchestrator.dependencies.locks import Lock
 from orchestrator.sandboxes.offer import SandboxOffer
 from orchestrator.shapes import Input
 
@@ -42,13 +43,49 @@ class Limits(Input):
     """All that it prints and all that it sends through the door."""
 
 
+class PackageSettings(Input):
+    index_url: Annotated[str, StringConstraints(pattern=r"^(https?|file)://\S+$")] | None = None
+    """Left out, the index that pip is configured to use."""
+    seconds: float = Field(default=300, gt=0, le=3600)
+    """For each of resolving, downloading and compiling."""
+    max_mb: StrictInt = Field(default=2048, ge=1, le=1_000_000)
+    cache_mb: StrictInt = Field(default=4096, ge=1, le=1_000_000)
+
+    @field_validator("index_url")
+    @classmethod
+    def _check_index(cls, url: str | None) -> str | None:
+        if url and "@" in url:
+            raise ValueError("must hold no credentials; put them in the worker's .netrc or PIP_INDEX_URL")
+        return url
+
+
+@dataclass(frozen=True)
+class Installed:
+    """A lock's packages on the worker's disk."""
+
+    folder: Path
+
+    @property
+    def base(self) -> Path:
+        return self.folder / "base"
+
+    @property
+    def bytecode(self) -> Path:
+        """The compiled files again, laid out for a Python that keeps them apart from the sources."""
+        return self.folder / "bytecode"
+
+
 @dataclass(frozen=True)
 class Bundle:
     """The files that a sandbox can read, by relative path."""
 
     key: str
-    """A hash of the content: bundles with the same key are the same."""
+    """A hash of the files: bundles with the same key have the same."""
     files: Mapping[str, bytes] = field(repr=False)
+    lock: Lock | None = field(default=None, repr=False)
+    """The packages that its code imports."""
+    installed: Installed | None = None
+    """Where they are, once the installer has provided them."""
 
 
 def check_paths(files: Mapping[str, bytes]) -> None:
@@ -77,6 +114,7 @@ class Backend(Protocol):
     """Shared by all the threads of a worker."""
 
     offer: SandboxOffer
+    packages: PackageSettings
 
     def probe(self) -> None:
         """Run a real sandbox, or raise IsolationError."""

@@ -13,7 +13,7 @@ from pathlib import Path
 from orchestrator.sandboxes.offer import SandboxOffer
 from workers.inside.supervisor import NOBODY
 from workers.sandbox import runtime, seccomp
-from workers.sandbox.backend import MB, Bundle, IsolationError, Limits, Sandbox, SandboxError
+from workers.sandbox.backend import MB, Bundle, IsolationError, Limits, PackageSettings, Sandbox, SandboxError
 from workers.sandbox.folders import BundleFolders, PrivateFolder
 from workers.sandbox.probing import echo
 from workers.sandbox.process import ProcessSandbox
@@ -32,7 +32,8 @@ bubblewrap must be allowed to create user namespaces:
 class Bubblewrap:
     offer = SandboxOffer(backend="bubblewrap")
 
-    def __init__(self, program: Path, limits: Limits) -> None:
+    def __init__(self, program: Path, limits: Limits, packages: PackageSettings | None = None) -> None:
+        self.packages = packages or PackageSettings()
         self._program = program.absolute()
         self._limits = limits
         self._lock = threading.Lock()
@@ -60,8 +61,10 @@ class Bubblewrap:
         with ExitStack() as stack:
             try:
                 site = self._prepared()
-                folder = stack.enter_context(site.bundles.use(bundle)) if bundle else None
-                sandbox = self._start(site, folder, stack)
+                mounts = {"/bundle": stack.enter_context(site.bundles.use(bundle))} if bundle else {}
+                if bundle and bundle.installed:
+                    mounts |= site.runtime.mounts_for(bundle.installed)
+                sandbox = self._start(site, mounts, stack)
             except (OSError, subprocess.SubprocessError) as error:
                 raise SandboxError(f"the sandbox did not start: {error}") from error
             yield sandbox
@@ -77,7 +80,7 @@ class Bubblewrap:
             self._site = self._site or _Site()
             return self._site
 
-    def _start(self, site: "_Site", bundle: Path | None, stack: ExitStack) -> Sandbox:
+    def _start(self, site: "_Site", mounts: dict[str, Path], stack: ExitStack) -> Sandbox:
         with ExitStack() as pipes:
             rules, rules_writer = _pipe(pipes)
             with rules_writer:
@@ -94,7 +97,7 @@ class Bubblewrap:
                 options += ["--uid", str(NOBODY), "--gid", str(NOBODY)]
             # With its own copy of `info`, bubblewrap survives writing there after our death, and cleans up.
             passed = [pipe.fileno() for pipe in (rules, info, info_writer, hold)]
-            sandbox = ProcessSandbox(self._command(site.runtime, bundle, options), self._limits, passed)
+            sandbox = ProcessSandbox(self._command(site.runtime, mounts, options), self._limits, passed)
             stack.callback(sandbox.close)
             info_writer.close()
             if not (described := info.readall()):
@@ -108,7 +111,7 @@ class Bubblewrap:
             release.close()
             return sandbox
 
-    def _command(self, python: runtime.Runtime, bundle: Path | None, options: list[str]) -> list[str]:
+    def _command(self, python: runtime.Runtime, mounts: dict[str, Path], options: list[str]) -> list[str]:
         limits = self._limits
         command = [str(self._program), "--unshare-all", "--unshare-user", "--as-pid-1", "--cap-drop", "ALL"]
         command += [*options, "--hostname", "sandbox"]
@@ -116,7 +119,7 @@ class Bubblewrap:
             command += ["--setenv", name, value]
         for device in ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"):
             command += ["--dev-bind", device, device]
-        for inside, outside in (python.mounts | ({"/bundle": bundle} if bundle else {})).items():
+        for inside, outside in (python.mounts | mounts).items():
             # The folders that bubblewrap makes on its own account are closed to other users.
             for parent in reversed(Path(inside).parents[:-1]):
                 command += ["--dir", str(parent)]

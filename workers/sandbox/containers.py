@@ -53,6 +53,7 @@ class Containers(ABC):
         self.offer = SandboxOffer(
             backend=self.kind, default_image=settings.image, allowed_images=settings.allowed_images
         )
+        self.packages = settings.packages
         self._settings = settings
         self._installation = settings.installation or owner.installation
         self._labels = {INSTALLATION_LABEL: self._installation, WORKER_LABEL: label_value(owner.worker)}

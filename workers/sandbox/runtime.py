@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import workers.inside
+from workers.inside.packages import MOUNTED
+from workers.sandbox.backend import Installed
 from workers.sandbox.folders import make_readable
 
 # A name that no module beside a tools.py is likely to have.
@@ -32,6 +34,17 @@ _COMMON_MODULES = (
     # What Jinja imports.
     "ast, fnmatch, hashlib, numbers, pickle, string, tempfile, textwrap, urllib.parse, weakref"
 )
+_WHEELS_EXPECT = (
+    "libstdc++.so.6",
+    "libgcc_s.so.1",
+    "libz.so.1",
+    "libdl.so.2",
+    "librt.so.1",
+    "libpthread.so.0",
+    "libutil.so.1",
+)
+"""What a manylinux wheel may link to without bringing it along."""
+_BYTECODE = "/trialyard/bytecode"
 
 
 @dataclass(frozen=True)
@@ -40,6 +53,13 @@ class Runtime:
     """What is mounted read-only at each path inside, in order."""
     variables: dict[str, str]
     command: list[str]
+    libraries_of_wheels: dict[str, Path]
+
+    def mounts_for(self, installed: Installed) -> dict[str, Path]:
+        mounts = self.libraries_of_wheels | {MOUNTED: installed.base}
+        if "PYTHONPYCACHEPREFIX" in self.variables:
+            mounts[_BYTECODE + MOUNTED] = installed.bytecode
+        return mounts
 
 
 def sources() -> dict[str, Path]:
@@ -75,13 +95,15 @@ def prepare(folder: Path) -> Runtime:
         py_compile.compile(str(source), str(code / f"{name}c"), name, doraise=True, optimize=0)
     if not any(library.glob("__pycache__/typing.*.pyc")):
         _compile_library(program, library, folder / "compiled", code / f"bytecode{library_inside}")
-        variables["PYTHONPYCACHEPREFIX"] = "/trialyard/bytecode"
+        variables["PYTHONPYCACHEPREFIX"] = _BYTECODE
+        (code / f"bytecode{MOUNTED}").mkdir()
     make_readable(code)
     start = f"from {PACKAGE}.supervisor import main; main()"
-    return Runtime(mounts, variables, ["/python/bin/python3", "-S", "-c", start])
+    of_wheels = _shared_libraries(program, library / "lib-dynload", *_WHEELS_EXPECT)
+    return Runtime(mounts, variables, ["/python/bin/python3", "-S", "-c", start], of_wheels)
 
 
-def _shared_libraries(program: Path, extensions: Path) -> dict[str, Path]:
+def _shared_libraries(program: Path, extensions: Path, *others: str) -> dict[str, Path]:
     # This is what ldd does, but for all the extension modules at once instead of in a second or two.
     modules = [f"./{path.name}" for path in extensions.glob("*.so")]
     listing = subprocess.run(
@@ -92,7 +114,7 @@ def _shared_libraries(program: Path, extensions: Path) -> dict[str, Path]:
         cwd=extensions if modules else "/",
         env={
             "LD_TRACE_LOADED_OBJECTS": "1",
-            "LD_PRELOAD": ":".join(modules),
+            "LD_PRELOAD": ":".join([*modules, *others]),
             "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", ""),
         },
     ).stdout

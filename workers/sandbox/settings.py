@@ -8,7 +8,7 @@ from pydantic import Field, StrictBool, StrictInt, StringConstraints, field_vali
 from orchestrator.sandboxes.images import ImageName, ImagePrefix
 from orchestrator.sandboxes.offer import BackendKind
 from orchestrator.shapes import Input
-from workers.sandbox.backend import Limits
+from workers.sandbox.backend import Limits, PackageSettings
 
 _Label = Annotated[str, StringConstraints(pattern=r"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$")]
 _ObjectName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$")]
@@ -55,6 +55,7 @@ class SandboxSettings(Limits):
     """For finding a node, pulling the image and starting."""
     installation: _Label | None = None
     kubernetes: KubernetesSettings = KubernetesSettings()
+    packages: PackageSettings = PackageSettings()
 
     @model_validator(mode="after")
     def _check_backend(self) -> Self:

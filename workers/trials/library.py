@@ -3,7 +3,7 @@
 import marshal
 import threading
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TypeVar
 
@@ -13,6 +13,7 @@ from pydantic import JsonValue
 from orchestrator.calls.messages import Attachment
 from orchestrator.database.engine import statement
 from orchestrator.jobs.setup import JobSetup, load_setup
+from orchestrator.jobs.tables import jobs
 from orchestrator.testsets.attachments import ATTACHMENT_PATHS
 from orchestrator.testsets.store import ENVIRONMENT_FOLDER, StoredTestSet, starting_state
 from orchestrator.versions import store as versions
@@ -60,21 +61,28 @@ class Library:
 
 def _load_job(db: sa.Connection, key: tuple[str, int]) -> LoadedJob:
     setup = load_setup(db, key[0])
-    return LoadedJob(setup, pipeline_bundle(setup.pipeline, setup.pipeline_files))
+    bundle = pipeline_bundle(setup.pipeline, setup.pipeline_files)
+    if bundle and setup.pipeline_files:
+        version_id = db.execute(sa.select(jobs.c.pipeline_id).where(jobs.c.id == key[0])).scalar_one()
+        bundle = replace(bundle, lock=versions.load(db, version_id).view.dependencies.get("code"))
+    return LoadedJob(setup, bundle)
 
 
 def _load_grader_files(db: sa.Connection, version_id: int) -> Bundle:
     files = versions.load_files(db, version_id, but=ATTACHMENT_PATHS)
-    return Bundle(f"{versions.load(db, version_id).view.hash}/graders", files)
+    view = versions.load(db, version_id).view
+    return Bundle(f"{view.hash}/graders", files, view.dependencies.get("graders"))
 
 
 def _load_test_set(db: sa.Connection, version_id: int) -> LoadedTestSet:
-    content = StoredTestSet.model_validate(versions.load(db, version_id).content)
+    version = versions.load(db, version_id)
+    content = StoredTestSet.model_validate(version.content)
     if content.environment_hash is None:
         return LoadedTestSet(content, None, {})
     files = versions.load_files(db, version_id, ENVIRONMENT_FOLDER)
     start = starting_state(files)
-    bundle = Bundle(f"{content.environment_hash}/packed", files | {PACKED_STATE: _packed(start)})
+    lock = version.view.dependencies.get("tools")
+    bundle = Bundle(f"{content.environment_hash}/packed", files | {PACKED_STATE: _packed(start)}, lock)
     return LoadedTestSet(content, bundle, start)
 
 

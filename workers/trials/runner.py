@@ -13,15 +13,18 @@ from orchestrator.grading import graders
 from orchestrator.grading.source import source_of
 from orchestrator.jobs import ending
 from orchestrator.jobs.inheritance import Inheritance, Upstream, upstream
+from orchestrator.shapes import Value
 from orchestrator.testsets import checks
 from orchestrator.testsets.store import load_case
 from orchestrator.work import queue
 from orchestrator.work.lease import LeaseLostError
 from orchestrator.work.queue import CheckClaim, TrialClaim
+from workers.dependencies.index import PackagesError, UnsatisfiedError
+from workers.dependencies.installer import Installer
 from workers.gateway.endings import FaultError, JobStopError
 from workers.gateway.gateway import Gateway
 from workers.gateway.sending import Endpoint
-from workers.interrupt import InterruptedWorkError
+from workers.interrupt import Interrupt, InterruptedWorkError
 from workers.leases import Hold, Leases
 from workers.sandbox.backend import Backend, Bundle, RunawayError, Sandbox, SandboxError
 from workers.sandbox.checking import check_environment
@@ -35,12 +38,17 @@ log = structlog.get_logger()
 
 class Runner:
     def __init__(
-        self, engine: sa.Engine, leases: Leases, backend: Backend, endpoints: Mapping[str, Endpoint]
+        self,
+        engine: sa.Engine,
+        leases: Leases,
+        backend: Backend,
+        endpoints: Mapping[str, Endpoint],
     ):
         self._engine = engine
         self._leases = leases
         self._backend = backend
         self._endpoints = endpoints
+        self._installer = Installer(backend)
         self._library = Library(engine)
         self._images = Images(engine, backend)
 
@@ -109,19 +117,30 @@ class Runner:
 
     @contextmanager
     def _open(self, hold: Hold, image: Callable[[], str | None], bundle: Bundle | None) -> Iterator[Sandbox]:
-        opening = self._leases.start_times.timing(self._backend.open(bundle, image()))
-        with opening as sandbox, hold.interrupt.waking(sandbox.kill):
+        with (
+            self._installer.providing(bundle, hold.interrupt) as provided,
+            self._leases.start_times.timing(self._backend.open(provided, image())) as sandbox,
+            hold.interrupt.waking(sandbox.kill),
+        ):
             yield sandbox
 
     def _run_check(self, claim: CheckClaim, hold: Hold) -> None:
         with statement(self._engine) as db:
             check = checks.load(db, claim.check_id)
         if check is not None:
-            bundle = Bundle(check.environment_hash, check.files)
-            image = self._backend.pin(check.image)
-            found = check_environment(self._backend, bundle, check.action_lists, hold.interrupt, image=image)
+            found = self._check(check, hold.interrupt)
             with statement(self._engine) as db:
                 queue.finish_check(db, claim.lease, result=found.model_dump_json())
+
+    def _check(self, check: checks.Check | checks.Requirements, interrupt: Interrupt) -> Value:
+        image = self._backend.pin(check.image)
+        if isinstance(check, checks.Requirements):
+            return self._installer.resolve(check.wanted, interrupt)
+        bundle = Bundle(check.environment_hash, check.files, check.lock)
+        with self._installer.providing(bundle, interrupt) as provided:
+            return check_environment(
+                self._backend, provided or bundle, check.action_lists, interrupt, image=image
+            )
 
     @outlasting_outages
     def _end_early(self, claim: TrialClaim | CheckClaim, hold: Hold, error: Exception) -> None:
@@ -149,6 +168,8 @@ def _as_fault(error: Exception, *, interrupted: bool) -> FaultError | None:
             return error
         case JobStopError():
             return FaultError("provider", str(error), retry=False)
+        case PackagesError():
+            return FaultError("dependencies", str(error), retry=not isinstance(error, UnsatisfiedError))
         case RunawayError():
             return FaultError("environment", str(error), retry=False)
         case SandboxError():
