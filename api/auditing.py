@@ -31,7 +31,7 @@ async def begin_entry(request: Request) -> None:
 
     def write() -> int | None:
         with statement(request.app.state.engine) as db:
-            if kind == "change" or _shows_held_out(db, caller, request.path_params):
+            if kind == "change" or _shows_held_out(db, caller, action, request.path_params):
                 path = request.scope["path"] + (f"?{request.url.query}" if request.url.query else "")
                 return audit.begin(db, caller, kind, action, path, body)
         return None
@@ -39,7 +39,10 @@ async def begin_entry(request: Request) -> None:
     request.state.audit_entry = await run_in_threadpool(write)
 
 
-def _shows_held_out(db: sa.Connection, caller: Caller, named: dict[str, str]) -> bool:
+def _shows_held_out(db: sa.Connection, caller: Caller, action: str, named: dict[str, str]) -> bool:
+    if action in ("list_alerts", "get_alert"):
+        return audit.alerts_name_held_out(db, caller)
+
     def number(name: str, digits: int) -> int | None:
         # As leniently as the route itself will read it.
         with suppress(ValueError, KeyError):

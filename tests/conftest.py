@@ -1,6 +1,7 @@
 """Real Postgres, Redis and bubblewrap for every test that asks, and nothing of the developer's own."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,8 @@ REFERENCE_DATA = Path(os.environ.get("TRIALYARD_REFERENCE_DATA") or CHECKOUT.par
 
 
 def pytest_configure():
+    # A shell starts a background command with SIGINT ignored, which the commands under test would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Before collection, so that neither an import nor a fixture of any scope sees a real key or service.
     for name in list(os.environ):
         if name.startswith(("TRIALYARD_", "ANTHROPIC_", "OPENAI_", "CELERY_", "PG")) or name.endswith(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from orchestrator.errors import BadInputError
+from orchestrator.jobs.repeating import is_priced, same_job
 from orchestrator.jobs.spec import Caps, JobSpec, ModelSettings
 from orchestrator.jobs.views import Job, StepModel
 from orchestrator.lifecycle.views import ModelView
@@ -21,23 +22,15 @@ def with_replacement(job: Job, old: str, new: str) -> JobSpec:
     plan = job.plan
     if not any(model.settings.model == old for model in plan.models.values()):
         raise BadInputError.at(f"job {job.id} did not use {old}")
-    priced = all(model.price for model in plan.models.values())
-    return JobSpec(
-        test_set=str(job.graded_against),
-        pipeline=str(plan.pipeline) if plan.pipeline else None,
-        models={step: _settings(model, old, new) for step, model in plan.models.items()},
-        cases=tuple(plan.only_cases) if plan.only_cases else None,
-        image=plan.image,
-        trials=plan.trials,
-        caps=Caps(steps=plan.caps.steps, seconds=plan.caps.seconds, usd=plan.caps.usd if priced else None),
-        budget_usd=plan.budget_usd if priced else None,
-        min_graded=plan.min_graded,
-        holdout=plan.holdout,
-        labels={"replaces": old, "baseline": job.id},
-    )
-
-
-def _settings(model: StepModel, old: str, new: str) -> ModelSettings:
-    name = f"replay/{model.recording}" if model.recording else model.settings.model
-    given = model.settings.model_dump(exclude_none=True)
-    return ModelSettings.model_validate(given | {"model": new if name == old else name})
+    spec = same_job(plan, job.graded_against)
+    replaced = {
+        step: ModelSettings.model_validate(settings.model_dump(exclude_none=True) | {"model": new})
+        for step, settings in spec.models.items()
+        if settings.model == old
+    }
+    changed = {
+        "models": spec.models | replaced,
+        "budget_usd": plan.budget_usd if is_priced(plan) else None,
+        "labels": {"replaces": old, "baseline": job.id},
+    }
+    return spec.model_copy(update=changed)

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from orchestrator.access.caller import Caller
 from orchestrator.access.tables import audit_log
 from orchestrator.access.views import AuditEntry
+from orchestrator.alerts.tables import alerts
 from orchestrator.database.pages import Window, read_page
 from orchestrator.jobs.tables import jobs
 from orchestrator.shapes import Page
@@ -57,6 +58,11 @@ def has_held_out(
     name, number = version
     named = sa.select(versions.c.id).filter_by(project=caller.project, name=name, number=number)
     return bool(db.scalar(sa.select(sa.exists().where(cases.c.version_id.in_(named), cases.c.holdout))))
+
+
+def alerts_name_held_out(db: sa.Connection, caller: Caller) -> bool:
+    named = sa.cast(alerts.c.explanation, sa.Text).contains('"holdout":true')
+    return bool(db.scalar(sa.select(sa.exists().where(alerts.c.project == caller.project, named))))
 
 
 def list_entries(

@@ -21,6 +21,7 @@ from orchestrator.jobs import ending
 from orchestrator.jobs.inheritance import inherit
 from orchestrator.jobs.spec import JobSpec
 from orchestrator.jobs.submission import submit
+from orchestrator.sandboxes.pinning import pin_like
 from orchestrator.text import digest, storable
 
 
@@ -121,6 +122,8 @@ def _make(db: sa.Connection, row: Any, move: Move) -> None:
         # With the whole budget as its own, it is the fund that limits a job.
         spec = order.spec.model_copy(update={"budget_usd": plan.budget_usd, "labels": labels})
         job_id = submit(db, owner_of(row), spec, fund_ids=[fund_id])
+        if earlier:
+            pin_like(db, job_id, earlier[0])
         if order.inherited_steps:
             inherit(db, job_id, earlier[0], order.inherited_steps)
         db.execute(insert(comparison_jobs).values(comparison_id=row.id, position=position, job_id=job_id))

@@ -10,6 +10,8 @@ from orchestrator.choosing.measuring import shortfall
 from orchestrator.choosing.spec import ComparisonSpec
 from orchestrator.choosing.views import Candidate, ComparisonPlan
 from orchestrator.errors import BadInputError, NotFoundError, Problem, choices
+from orchestrator.jobs import repeating
+from orchestrator.jobs.repeating import pinned
 from orchestrator.jobs.planning import Planned, make_plan
 from orchestrator.jobs.queries import get_job
 from orchestrator.jobs.spec import Caps, JobSpec, ModelSettings
@@ -54,24 +56,9 @@ def plan_comparison(db: sa.Connection, caller: Caller, spec: ComparisonSpec) -> 
 
 
 def same_job(plan: Plan, changed: Mapping[str, ModelSettings] | None = None) -> JobSpec:
-    """A job like this one but for some steps' models. A later push changes nothing about it."""
-    return JobSpec(
-        test_set=str(plan.test_set),
-        pipeline=str(plan.pipeline) if plan.pipeline else None,
-        models={step: pinned(model) for step, model in plan.models.items()} | dict(changed or {}),
-        trials=plan.trials,
-        caps=Caps(**dict(plan.caps)),
-        min_graded=plan.min_graded,
-        holdout=plan.holdout,
-        image=plan.image,
-        cases=tuple(plan.only_cases) if plan.only_cases else None,
-    )
-
-
-def pinned(model: StepModel) -> ModelSettings:
-    if model.recording is None:
-        return model.settings
-    return model.settings.model_copy(update={"model": f"{REPLAY}/{model.recording}"})
+    """A job like this one but for some steps' models."""
+    spec = repeating.same_job(plan)
+    return spec.model_copy(update={"models": spec.models | dict(changed or {})})
 
 
 def _as_it_ran(db: sa.Connection, caller: Caller, job_id: str) -> Planned:

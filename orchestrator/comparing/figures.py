@@ -141,7 +141,7 @@ def _side(totals: Totals, matched: Sequence[CaseResult], compared: Sequence[Case
         complete=totals.complete,
         graded=sum(case.tally.graded for case in compared),
         ungraded=len(matched) * totals.plan.trials - sum(case.tally.graded for case in matched),
-        cost_per_trial_usd=totals.per_trial(totals.cost_usd),
+        cost_per_trial_usd=totals.per_trial(),
         p95_seconds=totals.p95_seconds,
     )
 
@@ -153,7 +153,7 @@ def _step(totals: Totals, name: str) -> StepSide | None:
     return StepSide(
         model=model.settings.model if model else None,
         calls=step.calls,
-        cost_per_trial_usd=totals.per_trial(step.cost_usd),
+        cost_per_trial_usd=totals.per_trial(name),
         p50_ms=step.p50_ms,
         p95_ms=step.p95_ms,
     )

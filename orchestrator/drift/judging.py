@@ -136,7 +136,6 @@ class _Judgement:
         change(self._db, self._schedule, runs_owed=0)
 
     def complete(self, results: Results) -> None:
-        self._resolve("incomplete", f"Job {self._job.id} is complete.")
         record, watch = measure(self._db, results), _watch(self._db, self._schedule)
         self._check_served_models(watch, record)
         watch.observe(record, patient=self._schedule.spec["rerun_borderline"])
@@ -165,14 +164,18 @@ class _Judgement:
             change(self._db, self._schedule, runs_owed=0)
 
     def check_gate(self, gate: Gate | None, results: Results) -> None:
+        if gate is None or gate.status != "incomplete":
+            self._resolve("incomplete", f"Job {self._job.id} is complete.")
         if gate is None or gate.passed:
             self._resolve("gate", f"Job {self._job.id} {'passed its' if gate else 'has no'} gate.")
             return
-        summary = f"{self._schedule.name}: job {self._job.id} did not pass its gate."
+        failed = gate.status == "failed"
+        how = "did not pass its gate" if failed else "has too few graded trials for a rule of its gate"
+        summary = f"{self._schedule.name}: job {self._job.id} {how}."
         # A rule can have the id of a held-out case in its name.
         if results.totals.plan.holdout == "exclude":
             summary += "".join(f" {rule.rule}: {rule.detail}" for rule in gate.rules if rule.blocks)
-        self._raise("gate", summary)
+        self._raise("gate" if failed else "incomplete", summary)
 
     def _follow(self, watch: Watch, kind: Kind) -> None:
         detectors = watch.detectors[kind]
@@ -195,8 +198,10 @@ class _Judgement:
         explanation, step = explain(
             kind, detectors, history.spell_of(self._db, self._schedule.id, watch, kind)
         )
-        summary = wording.summarise(kind, self._schedule.name, step, explanation)
-        self._raise(kind, summary, step=step, explanation=explanation, tell_again=worse)
+        # The step is a label in Prometheus, where a change would end one alert and page for another.
+        episode.step = step if worse or episode.step is None else episode.step
+        summary = wording.summarise(kind, self._schedule.name, episode.step, explanation)
+        self._raise(kind, summary, step=episode.step, explanation=explanation, tell_again=worse)
 
     def _check_served_models(self, watch: Watch, record: Record) -> None:
         """A change is an event: it fires for one night, and its end is no news."""

@@ -20,6 +20,7 @@ class Episode:
     raised: int
     worst: float = 0
     """The largest drop in the pass rate on any of them."""
+    step: str | None = None
 
 
 @dataclass
@@ -40,7 +41,9 @@ class Watch:
         self.served = [record.served, *self.served][:_SERVED_NIGHTS]
         for kind in record.figures:
             detectors = self.detectors.setdefault(kind, Detectors())
-            detectors.observe(kind, self.night, _samples(record, kind), patient=patient)
+            detectors.observe(
+                kind, self.night, _samples(record, kind), patient=patient, ran=set(record.cases)
+            )
 
     def accept(self, kind: Kind, last: Record) -> None:
         self.detectors[kind] = Detectors()

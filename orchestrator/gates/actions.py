@@ -14,10 +14,12 @@ from orchestrator.gates.spec import OverrideSpec, PromotionSpec, RerunSpec
 from orchestrator.gates.tables import baselines, overrides, reruns
 from orchestrator.gates.views import Baseline, Rerun
 from orchestrator.jobs.queries import job_row
+from orchestrator.jobs.repeating import is_priced, same_job
 from orchestrator.jobs.spec import Caps, JobSpec
 from orchestrator.jobs.submission import submit
 from orchestrator.results.cases import Totals
 from orchestrator.results.store import read_results
+from orchestrator.sandboxes.pinning import pin_like
 
 
 def override(engine: sa.Engine, caller: Caller, job_id: str, spec: OverrideSpec) -> None:
@@ -80,8 +82,12 @@ def rerun(engine: sa.Engine, caller: Caller, job_id: str, spec: RerunSpec) -> Re
     candidate = read_results(engine, caller, job_id, gate.revision)
     baseline = read_results(engine, caller, gate.baseline.job_id, gate.baseline.revision)
     suspects = dict.fromkeys(one.case_id for one in gate.new_inventions)
-    cases = [case for case in suspects if not (candidate.cases[case].holdout or baseline.cases[case].holdout)]
-    mine = (reruns.c.job_id == job_id) & (reruns.c.revision == gate.revision)
+    cases = [
+        case
+        for case in suspects
+        if case in baseline.cases and not (candidate.cases[case].holdout or baseline.cases[case].holdout)
+    ]
+    mine = reruns.c.job_id == job_id
     with engine.begin() as db:
         job = job_row(db, caller, job_id, lock=True)
         if (row := db.execute(sa.select(reruns).where(mine)).first()) is None:
@@ -89,6 +95,8 @@ def rerun(engine: sa.Engine, caller: Caller, job_id: str, spec: RerunSpec) -> Re
                 f"{side}_job_id": submit(db, caller, _again(totals, job, cases, spec), fund_ids=job.fund_ids)
                 for side, totals in (("baseline", baseline.totals), ("candidate", candidate.totals))
             }
+            for side, totals in (("baseline", baseline.totals), ("candidate", candidate.totals)):
+                pin_like(db, ids[f"{side}_job_id"], totals.job_id)
             new = insert(reruns).values(job_id=job_id, revision=gate.revision, **ids)
             row = db.execute(new.returning(reruns)).one()
     return Rerun.model_validate(row._asdict())
@@ -96,18 +104,14 @@ def rerun(engine: sa.Engine, caller: Caller, job_id: str, spec: RerunSpec) -> Re
 
 def _again(totals: Totals, job: Any, cases: list[str], spec: RerunSpec) -> JobSpec:
     plan = totals.plan
-    priced = all(model.price for model in plan.models.values())
     budget = spec.budget_usd
-    if budget is None and priced and (budget := job.limit_usd - job.spent_usd) <= 0:
+    if budget is None and is_priced(plan) and (budget := job.limit_usd - job.spent_usd) <= 0:
         raise BadInputError.at("is needed, because the job has spent its own", field="budget_usd")
-    return JobSpec(
-        test_set=str(totals.graded_against),
-        pipeline=str(plan.pipeline) if plan.pipeline else None,
-        models={step: model.settings for step, model in plan.models.items()},
-        cases=tuple(cases),
-        trials=spec.trials,
-        image=plan.image,
-        caps=Caps(steps=plan.caps.steps, seconds=plan.caps.seconds, usd=plan.caps.usd if priced else None),
-        budget_usd=None if budget is None else budget / Decimal(2),
-        labels={"rerun_for": job.id, "rerun_of": totals.job_id},
-    )
+    changed = {
+        "cases": tuple(cases),
+        "trials": spec.trials,
+        "holdout": "exclude",
+        "budget_usd": None if budget is None else budget / Decimal(2),
+        "labels": {"rerun_for": job.id, "rerun_of": totals.job_id},
+    }
+    return same_job(plan, totals.graded_against).model_copy(update=changed)

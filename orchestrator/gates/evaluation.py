@@ -15,6 +15,7 @@ from orchestrator.gates.regressions import NewInvention, Regressions, regression
 from orchestrator.gates.spec import GatePlan
 from orchestrator.gates.tables import overrides, reruns
 from orchestrator.gates.views import Gate, GateStatus, Invention, Override, Rerun, RuleResult
+from orchestrator.jobs.queries import job_row
 from orchestrator.reports.store import get_report
 from orchestrator.results.cases import Results, Totals
 from orchestrator.results.store import read_results
@@ -31,15 +32,18 @@ def get_gate(engine: sa.Engine, caller: Caller, job_id: str, revision: int | Non
     pinned = gate.baseline
     baseline = read_results(engine, caller, pinned.job_id, pinned.revision) if pinned else None
     rerun, overridden = _decisions(engine, totals)
-    fresh = _rerun_cases(engine, caller, rerun) if rerun else []
+    fresh, incomplete = _rerun_cases(engine, caller, rerun, results) if rerun else ([], [])
     try:
         matched = match(baseline, results, shared_cases=gate.rules.shared_cases) if baseline else []
-        against = regressions(gate, matched if baseline else _against_nothing(results), fresh or [])
+        alone = (
+            _against_nothing(results, matched) if gate.rules.invention_rule == "zero" or not baseline else []
+        )
+        against = regressions(gate, [*matched, *alone], fresh or [])
     except IncomparableError as error:
         matched, against = [], _incomparable(gate, error)
     rules = [
         *limits.pass_floors(gate.rules, results),
-        *against.rules,
+        *(_awaiting(rule, incomplete) for rule in against.rules),
         *limits.ceilings(gate.rules, totals),
     ]
     if gate.rules.f1_floors:
@@ -72,32 +76,59 @@ def get_gate(engine: sa.Engine, caller: Caller, job_id: str, revision: int | Non
 
 
 def _decisions(engine: sa.Engine, totals: Totals) -> tuple[Rerun | None, dict[str, Override]]:
+    """An override lasts a revision. A rerun lasts, or grading again would undo what it confirmed."""
+    so_far = (reruns.c.job_id == totals.job_id) & (reruns.c.revision <= totals.revision)
     with engine.connect() as db:
-        rerun, given = (
-            db.execute(
-                sa.select(table).where(table.c.job_id == totals.job_id, table.c.revision == totals.revision)
-            ).all()
-            for table in (reruns, overrides)
-        )
+        rerun = db.execute(sa.select(reruns).where(so_far)).first()
+        given = db.execute(
+            sa.select(overrides).filter_by(job_id=totals.job_id, revision=totals.revision)
+        ).all()
     return (
-        Rerun.model_validate(rerun[0]._asdict()) if rerun else None,
+        Rerun.model_validate(rerun._asdict()) if rerun else None,
         {row.rule: Override.model_validate(row._asdict()) for row in given},
     )
 
 
-def _rerun_cases(engine: sa.Engine, caller: Caller, rerun: Rerun) -> list[Matched] | None:
-    """None while it runs."""
+def _rerun_cases(
+    engine: sa.Engine, caller: Caller, rerun: Rerun, results: Results
+) -> tuple[list[Matched] | None, list[str]]:
+    """Those that are still graded alike, or None while it runs; and its jobs that are incomplete."""
     try:
-        baseline = read_results(engine, caller, rerun.baseline_job_id, 1)
-        candidate = read_results(engine, caller, rerun.candidate_job_id, 1)
+        sides = [
+            _first_complete(engine, caller, job) for job in (rerun.baseline_job_id, rerun.candidate_job_id)
+        ]
     except ConflictError:
-        return None
-    return match(baseline, candidate, shared_cases=True)
+        return None, []
+    current = {(case.id, case.fingerprint) for case in results.cases.values()}
+    matched = match(*sides, shared_cases=True)
+    return (
+        [case for case in matched if (case.candidate.id, case.candidate.fingerprint) in current],
+        [side.totals.job_id for side in sides if not side.totals.complete],
+    )
 
 
-def _against_nothing(results: Results) -> list[Matched]:
-    """Without a baseline, every invention is new."""
-    return [Matched(case._replace(tally=Tally(0, 0), trials=()), case) for case in results.cases.values()]
+def _first_complete(engine: sa.Engine, caller: Caller, job_id: str) -> Results:
+    """Or else the latest revision."""
+    with engine.connect() as db:
+        latest = job_row(db, caller, job_id).revision
+    for revision in range(1, latest):
+        if (results := read_results(engine, caller, job_id, revision)).totals.complete:
+            return results
+    return read_results(engine, caller, job_id, latest)
+
+
+def _awaiting(rule: RuleResult, incomplete: list[str]) -> RuleResult:
+    if not incomplete or (rule.rule, rule.status) != ("inventions", "passed"):
+        return rule
+    detail = f"{rule.detail} The rerun is incomplete: retry job {' and '.join(incomplete)}."
+    return rule.model_copy(update={"status": "unmeasured", "detail": detail})
+
+
+def _against_nothing(results: Results, matched: Sequence[Matched]) -> list[Matched]:
+    """In a case that no baseline has, every invention is new."""
+    shared = {case.candidate.id for case in matched}
+    others = (case for case in results.cases.values() if case.id not in shared)
+    return [Matched(case._replace(tally=Tally(0, 0), trials=()), case) for case in others]
 
 
 def _incomparable(gate: GatePlan, error: IncomparableError) -> Regressions:
@@ -141,7 +172,7 @@ def _can_rerun(
     models = (model for side in (baseline, candidate) for model in side.totals.plan.models.values())
     return (
         any(rule.rule == "inventions" and rule.status == "passed" for rule in rules)
-        and any(not one.cell.case.held_out for one in new)
+        and any(not one.cell.case.held_out and one.cell.case.candidate.id in baseline.cases for one in new)
         and not any(model.recording for model in models)
     )
 

@@ -47,7 +47,7 @@ def ceilings(rules: GateSpec, totals: Totals) -> Iterator[RuleResult]:
         (
             "max_cost_per_trial_usd",
             "The cost of a trial",
-            totals.per_trial(totals.cost_usd),
+            totals.per_trial(),
             rules.max_cost_per_trial_usd,
             _dollars,
         ),
@@ -61,7 +61,7 @@ def ceilings(rules: GateSpec, totals: Totals) -> Iterator[RuleResult]:
     ]
     for name, its in rules.steps.items():
         step = totals.steps.get(name)
-        cost = totals.per_trial(step.cost_usd if step else Decimal(0))
+        cost = totals.per_trial(name)
         limits += [
             (
                 f"steps.{name}.max_cost_per_trial_usd",

@@ -30,7 +30,7 @@ overrides = sa.Table(
     now_column("at"),
 )
 
-# One for a revision, since rerunning until something shows would raise the rate of false alarms.
+# One for a job, since rerunning until something shows would raise the rate of false alarms.
 reruns = sa.Table(
     "reruns",
     metadata,

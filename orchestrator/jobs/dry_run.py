@@ -77,6 +77,7 @@ def _usual_cost(db: sa.Connection, caller: Caller, planned: Planned) -> tuple[De
         .outerjoin(pipeline, pipeline.c.id == jobs.c.pipeline_id)
         .where(
             jobs.c.project == caller.project,
+            jobs.c.inherits_from.is_(None),
             test_set.c.name == plan.test_set.name,
             pipeline.c.name.is_not_distinct_from(plan.pipeline and plan.pipeline.name),
         )

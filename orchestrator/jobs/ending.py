@@ -63,8 +63,9 @@ def close_ended(engine: sa.Engine) -> None:
 
 def _close(db: sa.Connection, job_id: str, stop_kind: str | None) -> None:
     counts = count_trials(db, job_id)
-    # Follow-ups take what is left of the budget, so its end is no fault of the job's.
-    if stop_kind == "budget" and "skipped" not in counts:
+    # Follow-ups take what is left of the budget or the quota, so its end is no fault of the job's.
+    among_follow_ups = stop_kind not in (None, "cancelled", "overrun") and "skipped" not in counts
+    if among_follow_ups and count_trials(db, job_id, follow_up=True):
         stop_kind = None
         db.execute(sa.update(jobs).where(jobs.c.id == job_id).values(stop_kind=None, stop_cause=None))
     status = {None: "finished", "cancelled": "cancelled"}.get(stop_kind, "stopped")

@@ -60,7 +60,8 @@ def count_job(db: sa.Connection, job: EndedJob) -> None:
     _add_caps(db, job)
     scheduled = bool(job.origin.schedule)
     # Any other job would take the place of a run of the whole test set, under the same labels.
-    whole = job.plan.holdout == "exclude" and not job.plan.only_cases and job.row.inherits_from is None
+    whole = job.plan.holdout == "exclude" and not job.plan.only_cases
+    whole &= job.plan.labels.get("comparison_stage") not in ("candidates", "confirmation")
     note_use(db, job.row, job.plan, scheduled=scheduled, as_baseline=whole and job.figures is not None)
     if job.figures is not None and (scheduled or whole):
         _keep_result(db, job, job.figures)

@@ -101,12 +101,14 @@ def _cases(db: sa.Connection, version_id: int) -> list[list[Any]]:
 
 def _steps(db: sa.Connection, planned: sa.ColumnElement[bool]) -> dict[str, StepResult]:
     answered = calls.c.state.in_(["answered", "unusable"])
+    graded = trials.c.status.in_(["passed", "failed"])
     query = (
         sa.select(
             calls.c.step,
             calls.c.served_model,
             sa.func.count().filter(answered).label("calls"),
             TOTAL_COST.label("cost"),
+            sa.func.coalesce(sa.func.sum(calls.c.cost_usd).filter(answered, graded), 0).label("graded_cost"),
             sa.func.json_agg(calls.c.latency_ms).filter(answered).label("latencies"),
         )
         .join_from(trials, calls)
@@ -121,9 +123,11 @@ def _steps(db: sa.Connection, planned: sa.ColumnElement[bool]) -> dict[str, Step
 
 def _step(rows: Sequence[Any]) -> StepResult:
     latencies = sorted([ms for row in rows for ms in row.latencies or () if ms is not None])
+    unknown = any(row.cost is None for row in rows)
     return StepResult(
         calls=sum(row.calls for row in rows),
-        cost_usd=None if any(row.cost is None for row in rows) else sum(row.cost for row in rows),
+        cost_usd=None if unknown else sum(row.cost for row in rows),
+        graded_usd=None if unknown else sum(row.graded_cost for row in rows),
         p50_ms=percentile(latencies, 0.5) if latencies else None,
         p95_ms=percentile(latencies, 0.95) if latencies else None,
         served_models=sorted(row.served_model for row in rows if row.served_model),

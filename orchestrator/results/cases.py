@@ -50,6 +50,8 @@ class CaseResult(NamedTuple):
 class StepResult(Value):
     calls: int
     cost_usd: Usd | None
+    graded_usd: Usd | None
+    """Of the answered calls of graded trials. What an outage cost is no part of what a trial costs."""
     p50_ms: float | None
     p95_ms: float | None
     served_models: list[str]
@@ -71,9 +73,13 @@ class Totals(Value):
         known = [step.cost_usd for step in self.steps.values() if step.cost_usd is not None]
         return sum(known, Decimal(0)) if len(known) == len(self.steps) else None
 
-    def per_trial(self, cost: Decimal | None) -> Decimal | None:
-        """For each graded trial, so that an outage does not make a job look cheap."""
-        return round(cost / self.trials.graded, 12) if cost is not None and self.trials.graded else None
+    def per_trial(self, step: str | None = None) -> Decimal | None:
+        """What a graded trial cost, in all or in one step."""
+        costs = [result.graded_usd for name, result in self.steps.items() if step in (None, name)]
+        known = [cost for cost in costs if cost is not None]
+        if len(known) < len(costs) or not self.trials.graded:
+            return None
+        return round(sum(known, Decimal(0)) / self.trials.graded, 12)
 
 
 @dataclass(frozen=True)

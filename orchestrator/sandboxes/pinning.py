@@ -24,3 +24,9 @@ def pin(db: sa.Connection, job_id: str, digest: str) -> str:
     first = sa.func.coalesce(jobs.c.image_digest, digest)
     update = sa.update(jobs).where(jobs.c.id == job_id).values(image_digest=first)
     return str(db.execute(update.returning(jobs.c.image_digest)).scalar_one())
+
+
+def pin_like(db: sa.Connection, job_id: str, earlier_id: str) -> None:
+    """Give a job the image that an earlier one ran in, wherever its tag has moved since."""
+    if digest := pinned(db, earlier_id):
+        pin(db, job_id, digest)

@@ -1,7 +1,7 @@
 """All the detectors of one kind of drift: for the job, for each step and, for failures, for each case."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -19,6 +19,7 @@ _SHARES: dict[Kind, float] = {"drift": 1, "inventions": 0.25, "cost": 0.2, "late
 _STEPS_SHARE = 0.1
 _CASES_CHANCE = 0.0005
 _ALWAYS = 0.9
+_ABSENT_NIGHTS = 7
 _AMOUNTS: dict[Kind, Amount] = {
     "cost": Amount(least_rise=1.15, usual_spread=0.05, offset=1e-6),
     "latency": Amount(least_rise=1.3, usual_spread=0.15, offset=0.5),
@@ -42,14 +43,29 @@ class Detectors:
     streaks: dict[str, Streak] = field(default_factory=dict)
     broken: list[str] = field(default_factory=list)
     """The last night's cases that have gone from always to never."""
+    absent: dict[str, int] = field(default_factory=dict)
+    """For how many nights each step has not run, as when one before it is broken."""
 
     def observe(
-        self, kind: Kind, night: int, samples: Mapping[str, Sample], *, patient: bool = False
+        self,
+        kind: Kind,
+        night: int,
+        samples: Mapping[str, Sample],
+        *,
+        patient: bool = False,
+        ran: Container[str] = (),
     ) -> None:
-        """Nights are numbered in order. An empty sample is a figure that could not be measured tonight."""
-        self.tracks = {name: self.tracks.get(name) or Track() for name in samples}
+        """Nights are numbered in order. An empty sample is a figure that could not be measured tonight.
+
+        `ran` has the night's cases, even those of which no trial was graded.
+        """
+        gone = {name: self.absent.get(name, 0) + 1 for name in self.tracks if name not in samples}
+        self.absent = {name: nights for name, nights in gone.items() if nights <= _ABSENT_NIGHTS}
+        self.tracks = {name: self.tracks.get(name) or Track() for name in (*samples, *self.absent)}
+        for name in self.absent:
+            self.tracks[name].doubted = False
         if kind == "drift":
-            self._follow_cases(night, samples[JOB])
+            self._follow_cases(night, samples[JOB], ran)
         for name, sample in samples.items():
             self.tracks[name].doubted &= bool(sample)
             share = _SHARES[kind] * (1 if name == JOB else _STEPS_SHARE / (len(samples) - 1))
@@ -76,7 +92,7 @@ class Detectors:
         starts = [track.since for track in self.alarms.values()]
         return min(starts + [self.streaks[case].since for case in self.broken])
 
-    def _follow_cases(self, night: int, sample: Sample) -> None:
+    def _follow_cases(self, night: int, sample: Sample, ran: Container[str]) -> None:
         limit = math.log(_CASES_CHANCE / max(len(sample), 1)) * clumping(self.tracks[JOB].baseline)
         for case, (trials, failures) in sample.items():
             self.streaks[case] = _extended(
@@ -87,7 +103,9 @@ class Detectors:
             for case, streak in self.streaks.items()
             if night - streak.last_night <= FORGET_AFTER_NIGHTS
         }
-        self.broken = [case for case in sample if self.streaks[case].broken]
+        self.broken = [
+            case for case, streak in self.streaks.items() if streak.broken and (case in sample or case in ran)
+        ]
 
 
 def _extended(streak: Streak, night: int, trials: int, failures: int, limit: float) -> Streak:

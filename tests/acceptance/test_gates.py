@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import pytest
 from typer.testing import CliRunner
 
-from tests.model_server import Raw, Say
+from tests.model_server import Drop, Raw, Say
 from tests.service import TOKEN, jsonl, ok
 from trialyard import Client, JobSpec, ServiceError
 from trialyard.cli.app import app
@@ -175,6 +175,9 @@ def test_an_unconfirmed_invention_is_listed_and_blocks_only_by_a_rerun_or_zero_t
     desk.gates.rerun(steady)
     assert [seen.case for seen in desk.model.requests[before:]] == ["r1"] * 20
 
+    desk.client.wait(desk.client.regrade(steady).id)
+    assert desk.statuses(steady)["inventions"] == "failed"
+
     fluke = {"r1": lambda seen: INVENTING if seen.trial == 0 else RIGHT}
     job = desk.run(fluke, gate={"baseline": baseline})
     rerun = desk.gates.rerun(job, trials=5, budget_usd="1")
@@ -185,6 +188,34 @@ def test_an_unconfirmed_invention_is_listed_and_blocks_only_by_a_rerun_or_zero_t
         == "failed"
     )
     assert desk.statuses(desk.run(fluke, gate={"inventions": "zero"})) == {"inventions": "failed"}
+
+
+def test_an_outage_in_the_rerun_passes_nothing_until_it_is_retried(desk):
+    desk.push(letters(2))
+    answers = {"r1": INVENTING}
+    job = desk.run(answers, gate={"baseline": desk.run()})
+    answers["r1"] = Raw(400, {"error": {"message": "not today"}})
+    assert desk.command("gate", job, "--rerun").exit_code == 3
+
+    answers["r1"] = INVENTING
+    desk.client.wait(desk.client.retry(desk.gates.rerun(job).candidate_job_id).id)
+    assert desk.command("gate", job).exit_code == 1
+
+
+def test_zero_tolerance_covers_the_cases_that_the_baseline_lacks(desk):
+    desk.push(letters(2))
+    gate = {"baseline": desk.run(), "shared_cases": True, "inventions": "zero"}
+    desk.push(letters(3))
+    result = desk.gates.get(desk.run({"r2": INVENTING}, gate=gate))
+    assert (result.status, [one.case_id for one in result.new_inventions]) == ("failed", ["r2"])
+
+
+def test_a_dropped_connection_is_no_part_of_what_a_trial_costs(desk):
+    desk.push(letters(1))
+    replies = iter([Drop(), Say(json.dumps(RIGHT), input_tokens=100, output_tokens=10)])
+    desk.model.handler = lambda seen: next(replies)
+    job = desk.run(gate={"max_cost_per_trial_usd": "0.0003", "max_cost_usd": "0.0003"})
+    assert desk.statuses(job) == {"max_cost_per_trial_usd": "passed", "max_cost_usd": "failed"}
 
 
 def test_floors_and_ceilings_hold_at_their_limit_and_fail_beyond_it(desk):

@@ -88,6 +88,17 @@ def test_one_case_that_goes_from_always_to_never_is_caught_among_many_noisy_ones
     assert nights.run([0] + [2] * 200) == [False]
 
 
+def test_an_outage_of_a_broken_case_is_not_its_recovery_and_an_absent_step_keeps_its_history():
+    detectors, others = Detectors(), {f"c{n}": Count(4, 2) for n in range(200)}
+    for night in range(1, 16):
+        detectors.observe("drift", night, {JOB: others | {"a": Count(4, 4 * (night == 15))}, "late": others})
+    history = detectors.tracks["late"].history
+    detectors.observe("drift", 16, {JOB: others}, ran={"a", *others})
+    assert (detectors.broken, detectors.tracks["late"].history) == (["a"], history)
+    detectors.observe("drift", 17, {JOB: others}, ran=others)
+    assert detectors.broken == []
+
+
 def test_a_step_is_watched_even_where_its_trials_fail_anyway():
     nights = Nights()
     nights.run([4] * 10, 5, first=[4] * 10, second=[0] * 10)

@@ -1,0 +1,32 @@
+"""From a job's plan back to what a caller would ask for."""
+
+from orchestrator.jobs.spec import Caps, JobSpec, ModelSettings
+from orchestrator.jobs.views import Plan, StepModel
+from orchestrator.providers.catalogue import REPLAY
+from orchestrator.versions.views import VersionRef
+
+
+def same_job(plan: Plan, test_set: VersionRef | None = None) -> JobSpec:
+    """Without its gate, labels, budget and follow-ups. A later push changes nothing about it."""
+    caps = dict(plan.caps) | ({} if is_priced(plan) else {"usd": None})
+    return JobSpec(
+        test_set=str(test_set or plan.test_set),
+        pipeline=str(plan.pipeline) if plan.pipeline else None,
+        models={step: pinned(model) for step, model in plan.models.items()},
+        trials=plan.trials,
+        caps=Caps(**caps),
+        min_graded=plan.min_graded,
+        holdout=plan.holdout,
+        image=plan.image,
+        cases=tuple(plan.only_cases) if plan.only_cases else None,
+    )
+
+
+def is_priced(plan: Plan) -> bool:
+    return all(model.price for model in plan.models.values())
+
+
+def pinned(model: StepModel) -> ModelSettings:
+    if model.recording is None:
+        return model.settings
+    return model.settings.model_copy(update={"model": f"{REPLAY}/{model.recording}"})
