@@ -15,7 +15,7 @@ from orchestrator.choosing.assessing import assess, total
 from orchestrator.choosing.changes import Move, Order, owner_of
 from orchestrator.choosing.estimates import likely_cost
 from orchestrator.choosing.measuring import measure, shortfall
-from orchestrator.choosing.planning import pinned, same_job
+from orchestrator.choosing.planning import same_job
 from orchestrator.choosing.queries import COMPARISONS, job_ids
 from orchestrator.choosing.tables import comparison_jobs, comparisons
 from orchestrator.choosing.views import ComparisonPlan, ComparisonStop, Findings
@@ -24,6 +24,7 @@ from orchestrator.choosing.wording import dollars
 from orchestrator.database.engine import OUTAGES, brief, snapshot
 from orchestrator.errors import RefusalError, UnavailableError
 from orchestrator.jobs.queries import job_row, job_view
+from orchestrator.jobs.repeating import pinned
 from orchestrator.jobs.tables import jobs
 from orchestrator.pipelines.steps import RESERVED_NAMES
 

@@ -11,13 +11,12 @@ from orchestrator.choosing.spec import ComparisonSpec
 from orchestrator.choosing.views import Candidate, ComparisonPlan
 from orchestrator.errors import BadInputError, NotFoundError, Problem, choices
 from orchestrator.jobs import repeating
-from orchestrator.jobs.repeating import pinned
 from orchestrator.jobs.planning import Planned, make_plan
 from orchestrator.jobs.queries import get_job
-from orchestrator.jobs.spec import Caps, JobSpec, ModelSettings
+from orchestrator.jobs.repeating import pinned
+from orchestrator.jobs.spec import JobSpec, ModelSettings
 from orchestrator.jobs.step_models import judge_notes, resolve_model, retirement_notes
 from orchestrator.jobs.views import Job, Plan, StepModel
-from orchestrator.providers.catalogue import REPLAY
 from orchestrator.providers.queries import offers, require_one_worker
 from orchestrator.testsets.store import StoredTestSet
 from orchestrator.versions import store as versions

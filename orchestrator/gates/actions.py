@@ -15,7 +15,7 @@ from orchestrator.gates.tables import baselines, overrides, reruns
 from orchestrator.gates.views import Baseline, Rerun
 from orchestrator.jobs.queries import job_row
 from orchestrator.jobs.repeating import is_priced, same_job
-from orchestrator.jobs.spec import Caps, JobSpec
+from orchestrator.jobs.spec import JobSpec
 from orchestrator.jobs.submission import submit
 from orchestrator.results.cases import Totals
 from orchestrator.results.store import read_results
