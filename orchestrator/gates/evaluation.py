@@ -6,17 +6,19 @@ import sqlalchemy as sa
 
 from orchestrator.access.caller import Caller
 from orchestrator.comparing.evidence import link_trials
+from orchestrator.comparing.fields import inventions
 from orchestrator.comparing.figures import case_changes, paired_rate
 from orchestrator.comparing.pairing import IncomparableError, Matched, match, tallies
 from orchestrator.comparing.views import MOST_LISTED
 from orchestrator.errors import ConflictError, NotFoundError
 from orchestrator.gates import limits
-from orchestrator.gates.regressions import NewInvention, Regressions, regressions
+from orchestrator.gates.regressions import NewInvention, Regressions, describe, regressions
 from orchestrator.gates.spec import GatePlan
 from orchestrator.gates.tables import overrides, reruns
 from orchestrator.gates.views import Gate, GateStatus, Invention, Override, Rerun, RuleResult
 from orchestrator.jobs.queries import job_row
 from orchestrator.reports.store import get_report
+from orchestrator.reports.views import Report
 from orchestrator.results.cases import Results, Totals
 from orchestrator.results.store import read_results
 from orchestrator.statistics import hotspots, paired
@@ -50,6 +52,8 @@ def get_gate(engine: sa.Engine, caller: Caller, job_id: str, revision: int | Non
         rules += limits.f1_floors(gate.rules, get_report(engine, caller, job_id, totals.revision))
     rules = [_with_override(rule, overridden.get(rule.rule)) for rule in rules]
     status, summary = _verdict(totals, rules, rerunning=fresh is None)
+    if not totals.complete:
+        summary += _cause(get_report(engine, caller, job_id, totals.revision))
     change = paired.difference(tallies(matched))
     moved = case_changes(matched, sees_held_out=caller.sees_held_out)
     shown = [one for one in against.new_inventions if caller.sees_held_out or not one.cell.case.held_out]
@@ -71,7 +75,9 @@ def get_gate(engine: sa.Engine, caller: Caller, job_id: str, revision: int | Non
         unlisted_inventions=len(against.new_inventions) - len(new),
         rerun=rerun,
         can_rerun=rerun is None and _can_rerun(rules, against.new_inventions, baseline, results),
-        notes=totals.plan.notes + _notes(results, matched, fresh or []),
+        notes=totals.plan.notes
+        + _notes(results, matched, fresh or [])
+        + _rerun_notes(rerun, fresh or [], shown),
     )
 
 
@@ -162,6 +168,20 @@ def _verdict(totals: Totals, rules: Sequence[RuleResult], *, rerunning: bool) ->
         "passed",
         f"The gate passed, with an override of {overridden}." if overridden else "The gate passed.",
     )
+
+
+def _cause(report: Report) -> str:
+    cause = report.stop.cause if report.stop else report.error_causes.get(next(iter(report.errors), ""))
+    return f" The cause: {cause}" if cause else ""
+
+
+def _rerun_notes(rerun: Rerun | None, fresh: Sequence[Matched], new: Sequence[NewInvention]) -> list[str]:
+    if rerun is None:
+        return []
+    confirmed = {(one.cell.case.candidate.id, one.cell.name) for one in new if one.confirmed_by == "rerun"}
+    cells = [cell for cell in inventions(fresh) if (cell.case.candidate.id, cell.name) in confirmed]
+    found = f" It confirmed {describe(cells)}." if cells else ""
+    return [f"The rerun is job {rerun.candidate_job_id}, against job {rerun.baseline_job_id}.{found}"]
 
 
 def _can_rerun(

@@ -140,7 +140,7 @@ def _pin(
     if few and form.fields and rules.invention_rule == "confirmed":
         notes.append(
             f"With fewer than {_TRIALS_TO_CONFIRM} trials, an invention in one case may be confirmed "
-            "only by a rerun (`trialyard gate --rerun`)."
+            "only by a rerun."
         )
     return PinnedBaseline(
         name=wanted if named else None, job_id=totals.job_id, revision=totals.revision

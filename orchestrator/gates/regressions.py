@@ -70,6 +70,9 @@ def _no_drop(pairs: paired.Pairs, k: int, level: float) -> RuleResult:
         return RuleResult(rule=rule, status="unmeasured", detail=detail)
     dropped = found.p_drop <= level and found.value < 0
     detail = f"{wording.movement(k, paired_rate(found, found.cases))}."
+    if found.value < 0 and 0.5**found.cases > level:
+        detail += f" Of {found.cases} cases, not even a fall of every one would be significant; set a floor."
+        return RuleResult(rule=rule, status="unmeasured", detail=detail, value=found.value)
     if found.value < 0:
         detail += f" For a drop, {wording.chance(found.p_drop)}; the rule fails at {level:.3g}."
     if k == 1 and not dropped and found.value <= 0 and (limits := sensitivity(pairs, found.value)):
@@ -101,9 +104,9 @@ def _inventions(
         sentences.append(f"More trials have an invention than in the baseline ({wording.chance(p_value)}).")
         blocking = blocking or [one.cell for one in new]
     if blocking:
-        sentences.append(f"Invented: {_describe(blocking)}.")
+        sentences.append(f"Invented: {describe(blocking)}.")
     elif new:
-        sentences.append(f"New, but not confirmed: {_describe([one.cell for one in new])}.")
+        sentences.append(f"New, but not confirmed: {describe([one.cell for one in new])}.")
     shown = dict.fromkeys(cell.case.candidate.id for cell in blocking if not cell.case.held_out)
     return RuleResult(
         rule="inventions",
@@ -116,7 +119,7 @@ def _inventions(
     )
 
 
-def _describe(cells: Sequence[Cell]) -> str:
+def describe(cells: Sequence[Cell]) -> str:
     parts = []
     for cell in [cell for cell in cells if not cell.case.held_out][:_MOST_DESCRIBED]:
         seen = cell.view()

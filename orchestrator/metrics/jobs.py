@@ -81,10 +81,10 @@ def _add_caps(db: sa.Connection, job: EndedJob) -> None:
 
 
 def _keep_result(db: sa.Connection, job: EndedJob, figures: Figures) -> None:
-    models = {model.settings.model for step, model in job.plan.models.items() if step not in RESERVED_NAMES}
+    models = [model.settings.model for step, model in job.plan.models.items() if step not in RESERVED_NAMES]
     labels = job.origin._asdict() | {
         "pipeline": job.plan.pipeline.name if job.plan.pipeline else "",
-        "model": storable("+".join(sorted(models)), 300),
+        "model": storable("+".join(models if len(set(models)) > 1 else models[:1]), 300),
     }
     # A schedule has one result, whatever it has been changed to run.
     same = {name: labels[name] for name in ("project", "schedule")} if job.origin.schedule else labels

@@ -202,6 +202,25 @@ def test_an_outage_in_the_rerun_passes_nothing_until_it_is_retried(desk):
     assert desk.command("gate", job).exit_code == 1
 
 
+def test_a_collapse_of_too_few_cases_is_not_a_pass_and_a_stop_gives_its_cause(desk):
+    desk.push(letters(4))
+    gate = {"baseline": desk.run(), "inventions": "allow"}
+    assert desk.statuses(desk.run({f"r{n}": MISSING for n in range(4)}, gate=gate)) == {
+        "no_drop.1": "unmeasured"
+    }
+    stopped = desk.run({"r0": Raw(401, {"error": {"message": "no such key"}})}, gate=gate)
+    assert "no such key" in desk.gates.get(stopped).summary
+
+
+def test_the_same_candidate_finds_its_job_and_its_override(desk, tmp_path):
+    desk.push(letters(1))
+    path = tmp_path / "job.yaml"
+    path.write_text(json.dumps(desk.spec({"r0": MISSING}, gate={"min_pass_hat_k": {"1": 1.0}})))
+    job = json.loads(desk.command("gate", path, "--candidate", "abc", "--json").stdout)["job_id"]
+    desk.gates.override(job, "min_pass_hat_k.1", "Known.")
+    assert [desk.command("gate", path, "--candidate", tree).exit_code for tree in ("abc", "abd")] == [0, 1]
+
+
 def test_zero_tolerance_covers_the_cases_that_the_baseline_lacks(desk):
     desk.push(letters(2))
     gate = {"baseline": desk.run(), "shared_cases": True, "inventions": "zero"}

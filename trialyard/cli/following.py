@@ -9,6 +9,7 @@ import typer
 
 from orchestrator.jobs.spec import JobSpec
 from orchestrator.jobs.views import DryRun, Job
+from orchestrator.text import digest
 from trialyard.cli.exits import Exit
 from trialyard.cli.gate_text import conclude
 from trialyard.cli.progress import show_progress
@@ -19,8 +20,9 @@ from trialyard.cli.terminal import counted, pairs, print_json, say, tell, usd
 from trialyard.client import Client, ClientError, NoServiceError
 
 
-def submit(client: Client, spec: JobSpec) -> Job:
-    key = str(uuid.uuid4())
+def submit(client: Client, spec: JobSpec, candidate: str | None = None) -> Job:
+    """With the same `candidate` and the same spec as before, the job is the one that they gave then."""
+    key = digest([candidate, spec.model_dump(mode="json")]) if candidate else str(uuid.uuid4())
     try:
         with termination_as_interrupt():
             return client.submit(spec, idempotency_key=key)

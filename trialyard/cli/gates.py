@@ -50,6 +50,12 @@ def compare(
 @commands.command(rich_help_panel=_PANEL)
 def gate(
     job: Annotated[str, typer.Argument(metavar="JOB", help="A job's id, or a job file to run first.")],
+    candidate: Annotated[
+        str | None,
+        typer.Option(
+            help="What is tested, such as a git tree. The same one gets its earlier job and overrides."
+        ),
+    ] = None,
     junit_file: Annotated[Path | None, typer.Option("--junit", help="Write JUnit XML here.")] = None,
     markdown_file: Annotated[
         Path | None, typer.Option("--markdown", help="Write a summary for a pull request here.")
@@ -78,7 +84,7 @@ def gate(
     target = Target(data_dir, config)
     with target.connect() as client:
         links = Links(public_url or client.url, field="--public-url")
-        job_id = _run(client, target, job_file) if job_file else job
+        job_id = _run(client, target, job_file, candidate) if job_file else job
         _wait(client, job_id)
         result = Gates(client).get(job_id)
         if rerun and result.can_rerun:
@@ -156,12 +162,12 @@ def baselines(
         say("No baselines.")
 
 
-def _run(client: Client, target: Target, job_file: JobFile) -> str:
+def _run(client: Client, target: Target, job_file: JobFile, candidate: str | None) -> str:
     spec = job_file.push(client)
     if spec.gate is None:
         raise BadInputError.at("is required: the job file has no rules to check", field="gate")
     with job_file.locating_problems():
-        job = submit(client, spec)
+        job = submit(client, spec, candidate)
     follow(client, target, job)
     return job.id
 

@@ -173,7 +173,10 @@ def _suggest_next(client: Client, target: Target, job_report: Report) -> None:
     suggest("List the trials", target.command("trials", job_id))
     if counts.skipped:
         short_of_money = job_report.stop is not None and job_report.stop.kind == "budget"
-        more = ("--budget-usd", "NEW_TOTAL") if short_of_money else ()
+        shared = job_report.stop is not None and "'s " in job_report.stop.cause.partition("budget")[0]
+        more = ("--budget-usd", "NEW_TOTAL") if short_of_money and not shared else ()
+        if short_of_money and shared:
+            say("That budget is shared: raise it on the project or the schedule first.")
         suggest("Run what is left", target.command("retry", job_id, "--skipped", *more))
     elif job_report.errors.keys() - BEYOND_RETRY:
         suggest("Retry the errors", target.command("retry", job_id))

@@ -257,6 +257,8 @@ def _print_spending(report: Report) -> None:
     words = f"Cost: {usd(report.cost_usd)}"
     if report.cost_usd and report.cost_per_passed_usd is not None:
         words += f", {usd(report.cost_per_passed_usd)} per passed trial"
+    if report.follow_ups:
+        words += f" (the total alone includes {usd(report.follow_ups.cost_usd)} of follow-ups)"
     heading(words)
     calling = {name: step for name, step in report.steps.items() if step.model}
     if not calling:

@@ -19,7 +19,18 @@ from trialyard.cli.job_file import SpecFile
 from trialyard.cli.reading import AsJson, Limit
 from trialyard.cli.running import Detach
 from trialyard.cli.target import Config, DataDir, Target
-from trialyard.cli.terminal import counted, heading, pairs, percent, print_json, say, suggest, table, usd
+from trialyard.cli.terminal import (
+    counted,
+    heading,
+    pairs,
+    percent,
+    print_json,
+    say,
+    suggest,
+    table,
+    tell,
+    usd,
+)
 from trialyard.schedules import Schedules
 
 _PANEL = "Nightly evals"
@@ -124,8 +135,13 @@ def accept_level(
     data_dir: DataDir = None,
 ) -> None:
     """Take the last complete night as the new normal."""
-    with _schedules(data_dir) as schedules:
-        _print_schedule(schedules.accept(name, AcceptSpec(kind=kind)), as_json)
+    with Target(data_dir).connect() as client:
+        before = list(client.alerts.list(state="firing", schedule=name))
+        accepted = client.schedules.accept(name, AcceptSpec(kind=kind))
+        firing = {one.id for one in client.alerts.list(state="firing", schedule=name)}
+    for one in (one for one in before if one.id not in firing):
+        tell(f"Accepted as normal ({one.kind}): {one.summary}", "yellow")
+    _print_schedule(accepted, as_json)
 
 
 @schedule.command("delete")
