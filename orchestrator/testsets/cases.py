@@ -1,6 +1,7 @@
 """The cases of a test set and its `test-set.yaml`, as their authors write them."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -35,6 +36,16 @@ def _check_answer(answer: JsonValue) -> JsonValue:
     if answer is not None and (blank or not accepted or None in accepted):
         raise ValueError("an accepted answer is empty")
     return answer
+
+
+def _check_time(written: str) -> str:
+    try:
+        moment = datetime.fromisoformat(written)
+    except ValueError:
+        raise ValueError("must be a time such as 2026-05-15T15:00:00-05:00") from None
+    if not 1900 <= moment.year <= 9000:
+        raise ValueError("must be between the years 1900 and 9000")
+    return moment.replace(tzinfo=moment.tzinfo or UTC).isoformat()
 
 
 Answer = Annotated[JsonValue, AfterValidator(_check_answer)]
@@ -179,6 +190,8 @@ class Manifest(Input):
     fields: dict[Tag, FieldType] = Field(default_factory=dict)
     date_order: DateOrder | None = None
     image: ImageName | None = None
+    now: Annotated[str, AfterValidator(_check_time)] | None = None
+    """The current time, for the tools and the agent."""
 
     @model_validator(mode="before")
     @classmethod

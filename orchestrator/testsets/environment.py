@@ -29,5 +29,7 @@ class EnvironmentCheck(Value):
     problems: tuple[Problem, ...] = ()
     """Why the environment does not load, by file and line."""
     tools: tuple[Tool, ...] = ()
+    start: dict[str, JsonValue] | None = None
+    """A database's tables. Only a sandbox opens one."""
     end_states: tuple[EndState, ...] = ()
     """One for each list of actions that was asked about."""

@@ -32,17 +32,19 @@ MANIFEST = "test-set.yaml"
 ENVIRONMENT = "environment/"
 TOOLS = ENVIRONMENT + "tools.py"
 STATE = ENVIRONMENT + "state.json"
+DATABASES = (ENVIRONMENT + "state.sqlite", ENVIRONMENT + "state.sql")
 POLICY = ENVIRONMENT + "policy.md"
 SCHEMAS = ENVIRONMENT + "tools.json"
 
 _MISNAMED = {
     **{stem + end: MANIFEST for stem in ("test-set", "test_set", "testset") for end in (".yaml", ".yml")},
-    **{path: path for path in (TOOLS, STATE, POLICY, SCHEMAS)},
+    **{path: path for path in (TOOLS, STATE, POLICY, SCHEMAS, *DATABASES)},
+    **{ENVIRONMENT + name: DATABASES[0] for name in ("state.db", "state.sqlite3")},
     "tools.py": TOOLS,
 }
 """Near misses, in lower case. Passed over in silence, they would leave a job without its rules or tools."""
 _MISPLACED = {
-    **{path.removeprefix(ENVIRONMENT): path for path in (STATE, POLICY, SCHEMAS)},
+    **{path.removeprefix(ENVIRONMENT): path for path in (STATE, POLICY, SCHEMAS, *DATABASES)},
     **{
         f"{folder}policy{end}": POLICY
         for folder in ("", ENVIRONMENT)
@@ -72,7 +74,11 @@ class TestSetContent:
     environment_hash: str | None
     hash: str
     start: State = field(default_factory=dict, repr=False)
-    """The parsed starting state."""
+    """The parsed starting state. A database's is empty until a sandbox has read it."""
+
+    @property
+    def has_database(self) -> bool:
+        return any(path in self.files for path in DATABASES)
 
     @property
     def lines(self) -> list[int]:
@@ -108,9 +114,13 @@ def read_test_set(files: Mapping[str, bytes], options: ImportOptions | None = No
     consumed = {cases_file, *(path for path in setting.inlined if not path.startswith(ENVIRONMENT))}
     others = {path: raw for path, raw in sorted(files.items()) if path not in consumed}
     others |= {
-        path: decode(path, others[path]).encode() for path in (POLICY, STATE, SCHEMAS) if path in others
+        path: decode(path, others[path]).encode()
+        for path in (POLICY, STATE, SCHEMAS, DATABASES[1])
+        if path in others
     }
     environment = {path: raw for path, raw in others.items() if path.startswith(ENVIRONMENT)}
+    if manifest.now:
+        environment["now"] = manifest.now.encode()
     return TestSetContent(
         manifest=manifest,
         cases=reader.cases,
@@ -146,6 +156,12 @@ def _layout_problems(files: Mapping[str, bytes]) -> Iterator[Problem]:
     for path in files:
         if (meant := misnamed.get(path.lower())) and meant not in files:
             yield Problem(message=f"is not read under this name; call it {meant}", file=path)
+    states = [path for path in (STATE, *DATABASES) if path in files]
+    for path in states[1:]:
+        yield Problem(message=f"an environment has one state, and there is also {states[0]}", file=path)
+    for path in (DATABASES[0] + "-wal", DATABASES[0] + "-journal"):
+        if files.get(path):
+            yield Problem(message="holds writes that the database lacks; open and close it first", file=path)
     if TOOLS not in files and any(path.startswith(ENVIRONMENT) for path in files):
         yield Problem(message="is missing; an environment's tools are defined there", file=TOOLS)
 
@@ -156,7 +172,7 @@ def _read_manifest(raw: bytes, *, has_environment: bool) -> tuple[Manifest, Impo
     kept = {name: getattr(written, name) for name in written.model_fields_set - {"options"}}
     manifest = Manifest.model_construct(**kept)
     rules = manifest.model_copy(update={"grading": manifest.grading.model_copy(update={"graders": ()})})
-    given = rules.model_dump(include={"environment", "grading"}, exclude_defaults=True)
+    given = rules.model_dump(include={"environment", "grading", "now"}, exclude_defaults=True)
     if given and not has_environment:
         raise BadInputError(*(file.problem(_NEEDS_ENVIRONMENT, key) for key in given))
     return manifest, written.options or ImportOptions()

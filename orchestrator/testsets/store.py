@@ -1,7 +1,8 @@
 """Pushing a test set, and reading its cases back."""
 
+import hashlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -23,7 +24,7 @@ from orchestrator.shapes import Page, Value
 from orchestrator.testsets import checks
 from orchestrator.testsets.attachments import Attached
 from orchestrator.testsets.cases import Case, Manifest
-from orchestrator.testsets.environment import EndState
+from orchestrator.testsets.environment import EndState, EnvironmentCheck
 from orchestrator.testsets.examination import MANIFEST, Examiner, GradingNeeds
 from orchestrator.testsets.misspellings import doubtful_paths
 from orchestrator.testsets.reading import (
@@ -32,7 +33,7 @@ from orchestrator.testsets.reading import (
     read_test_set,
 )
 from orchestrator.testsets.tables import cases
-from orchestrator.text import storable
+from orchestrator.text import dump_json, storable
 from orchestrator.versions import store as versions
 from orchestrator.versions.store import Draft, Pushed
 from orchestrator.versions.views import Notice
@@ -49,6 +50,8 @@ class StoredTestSet(Value):
     environment_hash: str | None = None
     tools: tuple[Tool, ...] = ()
     needs: GradingNeeds = GradingNeeds()
+    tables_blob: str | None = None
+    """The starting state as JSON, when it is a database."""
 
 
 @dataclass(frozen=True)
@@ -100,30 +103,49 @@ def push(
         if content.has_environment or requirements["graders"]:
             require_allowed(db, content.manifest.image, field="image", file=MANIFEST)
         if known := versions.with_hash(db, caller, "test_set", name, content.hash):
+            if content.has_database:
+                found = versions.find(db, caller, "test_set", str(known.version))
+                _with_tables(content, starting_state(db, StoredTestSet.model_validate(found.content), {}))
             return Pushed(versions.renew_notices(db, caller, known.version, content.notices), created=False)
         earlier = versions.latest_locks(db, caller, "test_set", name)
     locks = lock_all(engine, content.files, requirements, content.manifest.image, earlier)
-    tools, findings = _examine(engine, content, examiner.needs(), locks.get("tools"))
+    check = _check(engine, content, locks.get("tools"))
+    tools, tables = check.tools, None
+    if content.has_database:
+        content = _with_tables(content, check.start or {})
+        tables = dump_json(content.start).encode()
+    findings = _examine(content, check, examiner.needs())
     stored = StoredTestSet(
         manifest=content.manifest,
         environment_hash=content.environment_hash,
         tools=tools,
         needs=examiner.needs(),
+        tables_blob=hashlib.sha256(tables).hexdigest() if tables else None,
     )
     summary = _summary(content, examined, tools, findings)
     draft = Draft("test_set", name, content.hash, stored, summary, content.files, content.notices, locks)
-    return versions.add(
-        engine,
-        caller,
-        draft,
-        lambda db, version_id: copy_rows(db, cases, _rows(version_id, content, examined, findings)),
-    )
+
+    def write_rows(db: sa.Connection, version_id: int) -> None:
+        if tables:
+            versions.keep_blob(db, tables)
+        copy_rows(db, cases, _rows(version_id, content, examined, findings))
+
+    return versions.add(engine, caller, draft, write_rows)
 
 
-def starting_state(files: Mapping[str, bytes]) -> dict[str, JsonValue]:
+def starting_state(
+    db: sa.Connection, content: StoredTestSet, files: Mapping[str, bytes]
+) -> dict[str, JsonValue]:
+    if content.tables_blob:
+        files = {_STATE_FILE: versions.load_blob(db, content.tables_blob)}
     state = read_json(_STATE_FILE, files[_STATE_FILE]) if _STATE_FILE in files else {}
     assert isinstance(state, dict), "reading the test set refuses any other state"
     return state
+
+
+def clock_files(manifest: Manifest) -> dict[str, bytes]:
+    """What tells a sandbox the time that its test set states."""
+    return {".now": manifest.now.encode()} if manifest.now else {}
 
 
 def load_case(db: sa.Connection, version_id: int, case_id: str) -> StoredCase:
@@ -149,8 +171,9 @@ def _examine_cases(examiner: Examiner, content: TestSetContent) -> list[_Columns
     """Adds what it finds to the content's notices."""
     examined: list[_Columns] = []
     problems: list[Problem] = []
-    for message, name in doubtful_paths(content.manifest.grading, content.start):
-        content.notices.add(Notice(kind="doubtful", message=message, field=f"grading.{name}", file=MANIFEST))
+    knows_state = content.has_environment and not content.has_database
+    if knows_state:
+        _note_doubtful_rules(content)
     for case, line in zip(content.cases, content.lines, strict=True):
         try:
             seen = examiner.examine(case, content.cases_file, line)
@@ -159,13 +182,10 @@ def _examine_cases(examiner: Examiner, content: TestSetContent) -> list[_Columns
             if len(problems) >= MAX_PROBLEMS:
                 break
             continue
-        place = {"case_id": case.id, "file": content.cases_file, "line": line}
-        doubts = doubtful_paths(case.expected, content.start) if content.has_environment else ()
-        for message, name in doubts:
-            notice = Notice(kind="doubtful", message=message, field=f"expected.{name}")
-            seen.notices.append(notice.model_copy(update=place))
         for notice in seen.notices:
             content.notices.add(notice, held_out=case.holdout)
+        if knows_state:
+            _note_doubtful_case(content, case, line)
         attached = seen.attached.model_dump_json() if case.attachments else None
         about = (case.tags, case.origin, case.holdout, case.customer is not None)
         examined.append(_Columns(case.id, seen.input_hash, seen.grading_hash, *about, attached))
@@ -174,18 +194,42 @@ def _examine_cases(examiner: Examiner, content: TestSetContent) -> list[_Columns
     return examined
 
 
-def _examine(
-    engine: sa.Engine, content: TestSetContent, needs: GradingNeeds, lock: Lock | None
-) -> tuple[tuple[Tool, ...], list[_Findings]]:
+def _note_doubtful_rules(content: TestSetContent) -> None:
+    for message, name in doubtful_paths(content.manifest.grading, content.start):
+        content.notices.add(Notice(kind="doubtful", message=message, field=f"grading.{name}", file=MANIFEST))
+
+
+def _note_doubtful_case(content: TestSetContent, case: Case, line: int) -> None:
+    place = {"case_id": case.id, "file": content.cases_file, "line": line}
+    for message, name in doubtful_paths(case.expected, content.start):
+        notice = Notice(kind="doubtful", message=message, field=f"expected.{name}")
+        content.notices.add(notice.model_copy(update=place), held_out=case.holdout)
+
+
+def _with_tables(content: TestSetContent, tables: dict[str, JsonValue]) -> TestSetContent:
+    """Adds the notices that had to wait until a sandbox had read the database."""
+    content = replace(content, start=tables)
+    _note_doubtful_rules(content)
+    for case, line in zip(content.cases, content.lines, strict=True):
+        _note_doubtful_case(content, case, line)
+    return content
+
+
+def _check(engine: sa.Engine, content: TestSetContent, lock: Lock | None) -> EnvironmentCheck:
     if content.environment_hash is None:
-        return (), [_Findings()] * len(content.cases)
+        return EnvironmentCheck()
     files = {path: raw for path, raw in content.files.items() if path.startswith(ENVIRONMENT_FOLDER)}
     action_lists = [case.expected.actions for case in content.cases if case.expected.actions]
-    check = checks.run(
-        engine, checks.Check(content.environment_hash, files, action_lists, content.manifest.image, lock)
-    )
+    files, image = files | clock_files(content.manifest), content.manifest.image
+    check = checks.run(engine, checks.Check(content.environment_hash, files, action_lists, image, lock))
     if check.problems:
         raise BadInputError(*check.problems)
+    return check
+
+
+def _examine(content: TestSetContent, check: EnvironmentCheck, needs: GradingNeeds) -> list[_Findings]:
+    if content.environment_hash is None:
+        return [_Findings()] * len(content.cases)
     check_against_environment(content, check.tools)
     end_states = iter(check.end_states)
     findings = []
@@ -195,7 +239,7 @@ def _examine(
         broken = graders.broken(case.expected, context)
         idle = not broken and graders.passes_by_doing_nothing(case.expected, context)
         findings.append(_Findings(end_state, broken and storable(broken), idle))
-    return check.tools, findings
+    return findings
 
 
 def _summary(

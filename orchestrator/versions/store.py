@@ -159,6 +159,13 @@ def load_files(db: sa.Connection, version_id: int, folder: str = "", *, but: str
     return {row.path: row.content for row in db.execute(query)}
 
 
+def keep_blob(db: sa.Connection, content: bytes) -> str:
+    """Gives its SHA-256, by which it is loaded."""
+    blob_hash = hashlib.sha256(content).hexdigest()
+    db.execute(insert(blobs).values(hash=blob_hash, content=content).on_conflict_do_nothing())
+    return blob_hash
+
+
 def load_blob(db: sa.Connection, blob_hash: str) -> bytes:
     content: bytes = db.execute(sa.select(blobs.c.content).where(blobs.c.hash == blob_hash)).scalar_one()
     return content
@@ -178,10 +185,7 @@ def list_versions(db: sa.Connection, caller: Caller, kind: Kind, name: str, wind
 
 
 def _keep_notices(db: sa.Connection, notices: NoticeLog) -> dict[str, Any]:
-    packed = notices.pack()
-    blob_hash = hashlib.sha256(packed).hexdigest()
-    db.execute(insert(blobs).values(hash=blob_hash, content=packed).on_conflict_do_nothing())
-    return notices.summary() | {"notice_log": blob_hash}
+    return notices.summary() | {"notice_log": keep_blob(db, notices.pack())}
 
 
 def _write_files(db: sa.Connection, version_id: int, files: Mapping[str, bytes]) -> None:

@@ -4,35 +4,56 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import json
 import os
 import signal
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import endings
 from .catalogue import find_tools
 from .driver import finish
-from .environment import Environment, LoadError, import_tools, read_policy, read_state
+from .environment import (
+    DATABASE,
+    SCRIPT,
+    Environment,
+    LoadError,
+    import_tools,
+    open_database,
+    read_policy,
+    read_state,
+    read_text,
+)
+from .state import State
 from .values import NotJsonError, plain
-from .wire import Wire
+from .wire import MAX_FRAME_BYTES, Wire
+
+if TYPE_CHECKING:
+    from .database_state import DatabaseState
 
 _FINISHED = 69
 """Not 0, which is what a tool that exits is likely to give."""
+_MOST_BYTES = MAX_FRAME_BYTES - (2 << 20)
+_ANOTHER_TIME = "2001-02-03T04:05:06+00:00"
 
 
 def check(wire: Wire) -> None:
     wire.send({"type": "loading"})
+    start = None
     try:
         read_policy()
         module = import_tools()
-        data = _checked_state()
+        if database := open_database():
+            start = _checked_tables(database)
+        state = database or State(_checked_state())
         tools, problems = find_tools(module)
     except LoadError as error:
         tools, problems = [], [error]
-    wire.send({"type": "loaded", "problems": [each.problem for each in problems], "tools": tools})
+    found = [each.problem for each in problems]
+    wire.send({"type": "loaded", "problems": found, "tools": tools, "start": start})
     if problems:
         return
-    environment = Environment(module, tools, data)
+    environment = Environment(module, tools, state)
     files = _files()
     while True:
         _in_a_fork(wire, environment, wire.receive()["actions"])
@@ -47,6 +68,25 @@ def _checked_state() -> dict[str, Any]:
     except NotJsonError as error:
         raise LoadError(f"is not JSON: it has {error}", "state.json") from None
     return data
+
+
+def _checked_tables(database: DatabaseState) -> dict[str, Any]:
+    name = DATABASE if read_text(SCRIPT) is None else SCRIPT
+    try:
+        tables = database.tables()
+        again = open_database(_ANOTHER_TIME) if name == SCRIPT else None
+        if again and again.tables() != tables:
+            raise ValueError(
+                "gives other rows each time it runs; take nothing from chance, "
+                "and state `now` in test-set.yaml if it reads the clock"
+            )
+    except ValueError as error:
+        raise LoadError(str(error), name) from None
+    if not tables:
+        raise LoadError("has no tables", name)
+    if len(json.dumps(tables)) > _MOST_BYTES:
+        raise LoadError(f"as JSON, its rows have more than {_MOST_BYTES >> 20} MB", name)
+    return tables
 
 
 def _in_a_fork(wire: Wire, environment: Environment, actions: list[dict[str, Any]]) -> None:

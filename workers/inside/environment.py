@@ -17,16 +17,20 @@ import sys
 from .arguments import complaint_about
 from .endings import BrokenError, exit_if_exhausted
 from .state import State
-from .values import NotJsonError, plain
+from .supervisor import NOW_VARIABLE
+from .values import plain
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
+    from .database_state import DatabaseState
+
 FOLDER = "/bundle/environment"
 PACKED_STATE = "state.marshal"
 """Beside the folder, a quicker copy of state.json."""
+DATABASE, SCRIPT = "state.sqlite", "state.sql"
 
 
 class LoadError(BrokenError):
@@ -53,13 +57,19 @@ class Outcome:
 
 
 class Environment:
-    def __init__(self, module: ModuleType | None, tools: list[dict[str, Any]], data: dict[str, Any]) -> None:
+    def __init__(
+        self, module: ModuleType | None, tools: list[dict[str, Any]], state: State | DatabaseState
+    ) -> None:
         self._tools = {tool["name"]: (getattr(module, tool["name"]), tool["parameters"]) for tool in tools}
-        self._state = State(data)
+        self._state = state
 
     @classmethod
     def load(cls, tools: list[dict[str, Any]]) -> Environment:
-        return cls(import_tools(), tools, read_state()) if tools else cls(None, [], {})
+        return (
+            cls(import_tools(), tools, open_database() or State(read_state()))
+            if tools
+            else cls(None, [], State({}))
+        )
 
     def call(self, name: str, arguments: dict[str, Any]) -> Outcome:
         if name not in self._tools:
@@ -73,6 +83,7 @@ class Environment:
                 returned = function(self._state.data, **plain(arguments))
             finally:
                 _after_foreign_code(process)
+            self._state.finish_call()
         except Exception as error:
             exit_if_exhausted(error)
             self._state.roll_back()
@@ -86,7 +97,7 @@ class Environment:
         result = _as_text(name, returned)
         try:
             return Outcome(result, self._state.commit())
-        except NotJsonError as error:
+        except ValueError as error:
             raise BrokenError(f"the tool {name} left what is not JSON in the state: {error}") from None
 
 
@@ -111,7 +122,29 @@ def read_json(name: str, default: object) -> Any:
 
 
 def read_policy() -> str | None:
-    return read_text("policy.md")
+    return with_time(read_text("policy.md"))
+
+
+def with_time(system: str | None) -> str | None:
+    """An agent's system prompt, with the time that the test set states."""
+    if not (now := os.environ.get(NOW_VARIABLE)):
+        return system
+    return "\n\n".join(filter(None, [system and system.rstrip(), f"The current time is {now}."]))
+
+
+def open_database(now: str | None = None) -> DatabaseState | None:
+    """None when the state is in JSON. `now` is for a test set that states no time."""
+    name = next((name for name in (DATABASE, SCRIPT) if os.access(f"{FOLDER}/{name}", os.F_OK)), None)
+    if name is None:
+        return None
+    from .database_state import DatabaseState
+    from .databases import DatabaseError
+
+    path = f"{FOLDER}/{name}" if name == DATABASE else None
+    try:
+        return DatabaseState(path, read_text(SCRIPT), os.environ.get(NOW_VARIABLE, now))
+    except DatabaseError as error:
+        raise LoadError(str(error), name, getattr(error, "line", None)) from None
 
 
 def read_state() -> dict[str, Any]:
@@ -133,6 +166,10 @@ def import_tools() -> ModuleType:
     sys.path.insert(0, FOLDER)
     # The site module would have given these. Without them, exit() would pass for a refusal.
     vars(builtins).update(exit=sys.exit, quit=sys.exit)
+    if now := os.environ.get(NOW_VARIABLE):
+        from . import clock
+
+        clock.stop(now)
     process = os.getpid()
     try:
         return __import__("tools")

@@ -36,6 +36,9 @@ class State:
         self.data = {name: part.live for name, part in parts.items()}
         self._root = _Branch(self.data, parts)
 
+    def finish_call(self) -> None:
+        """Nothing can be refused at the last moment here, as it can in a database."""
+
     def commit(self) -> list[Change]:
         """The writes since the last commit. Raises NotJsonError."""
         changes: list[Change] = []
@@ -68,7 +71,7 @@ class _Leaf:
     def commit(self, path: Path, changes: list[Change]) -> None:
         if self._may_differ():
             copy = plain(self.live, path)
-            _compare(self.committed(), copy, path, changes)
+            compare(self.committed(), copy, path, changes)
             self.save(copy)
 
     def roll_back(self) -> None:
@@ -170,13 +173,13 @@ def _replace(old: _Leaf | _Branch | None, value: Any, path: Path, changes: list[
     if old is None:
         changes.append({"path": path, "value": copy})
     else:
-        _compare(old.committed(), copy, path, changes)
+        compare(old.committed(), copy, path, changes)
     leaf = _Leaf(value)
     leaf.save(copy)
     return leaf
 
 
-def _compare(old: Any, new: Any, path: Path, changes: list[Change]) -> None:
+def compare(old: Any, new: Any, path: Path, changes: list[Change]) -> None:
     if _identical(old, new):
         return
     if not (isinstance(old, dict) and isinstance(new, dict)):
@@ -185,7 +188,7 @@ def _compare(old: Any, new: Any, path: Path, changes: list[Change]) -> None:
     changes += [{"path": (*path, key), "removed": True} for key in old if key not in new]
     for key, item in new.items():
         if key in old:
-            _compare(old[key], item, (*path, key), changes)
+            compare(old[key], item, (*path, key), changes)
         else:
             changes.append({"path": (*path, key), "value": item})
 

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 NOBODY = 65534
 SCRATCH = ("/tmp", "/dev/shm")
+NOW_FILE, NOW_VARIABLE = ".now", "TRIALYARD_NOW"
+"""The time that the test set states: in the bundle, and for the code that runs."""
 
 _OPEN_FILES = 256
 _FILE_OVERHEAD_BYTES = 4096
@@ -63,10 +65,17 @@ def supervise(memory: int, processes: int, setting: Setting) -> NoReturn:
         setting.in_driver()
         from .driver import serve
 
+        _tell_the_time()
         packages.activate()
         serve()
     setting.in_supervisor()
     os._exit(_watch(driver, memory, processes))
+
+
+def _tell_the_time() -> None:
+    if os.access(path := f"/bundle/{NOW_FILE}", os.F_OK):
+        with open(path, "rb") as file:
+            os.environ[NOW_VARIABLE] = file.read().decode()
 
 
 def _limit(kind: int, value: int) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError
-from pydantic import Field, TypeAdapter
+from pydantic import Field, JsonValue, TypeAdapter
 
 from orchestrator.calls.messages import Tool
 from orchestrator.errors import Problem
@@ -36,6 +36,7 @@ class _Loaded(Value):
     type: Literal["loaded"]
     problems: tuple[Problem, ...]
     tools: tuple[Tool, ...]
+    start: dict[str, JsonValue] | None = None
 
 
 class _Act(Value):
@@ -100,7 +101,7 @@ def check_environment(
             interrupt.check()
             raise
         if not waiting:
-            return EnvironmentCheck(tools=loaded.tools, end_states=tuple(end_states))
+            return loaded.model_copy(update={"end_states": tuple(end_states)})
 
 
 def _load(door: Door, seconds: float) -> EnvironmentCheck:
@@ -117,7 +118,7 @@ def _load(door: Door, seconds: float) -> EnvironmentCheck:
         cause = f"while it was loaded, {error}"
     else:
         problems = loaded.problems or tuple(filter(None, map(_schema_problem, loaded.tools)))
-        return EnvironmentCheck(problems=problems, tools=() if problems else loaded.tools)
+        return EnvironmentCheck(problems=problems, tools=() if problems else loaded.tools, start=loaded.start)
     return EnvironmentCheck(problems=(Problem(message=cause, file="environment/tools.py"),))
 
 

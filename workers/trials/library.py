@@ -3,7 +3,7 @@
 import marshal
 import threading
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
 
@@ -15,7 +15,7 @@ from orchestrator.database.engine import statement
 from orchestrator.jobs.setup import JobSetup, load_setup
 from orchestrator.jobs.tables import jobs
 from orchestrator.testsets.attachments import ATTACHMENT_PATHS
-from orchestrator.testsets.store import ENVIRONMENT_FOLDER, StoredTestSet, starting_state
+from orchestrator.testsets.store import ENVIRONMENT_FOLDER, StoredTestSet, clock_files, starting_state
 from orchestrator.versions import store as versions
 from workers.inside.environment import PACKED_STATE
 from workers.sandbox.backend import Bundle
@@ -63,8 +63,10 @@ def _load_job(db: sa.Connection, key: tuple[str, int]) -> LoadedJob:
     setup = load_setup(db, key[0])
     bundle = pipeline_bundle(setup.pipeline, setup.pipeline_files)
     if bundle and setup.pipeline_files:
-        version_id = db.execute(sa.select(jobs.c.pipeline_id).where(jobs.c.id == key[0])).scalar_one()
-        bundle = replace(bundle, lock=versions.load(db, version_id).view.dependencies.get("code"))
+        job = db.execute(sa.select(jobs.c.pipeline_id, jobs.c.test_set_id).where(jobs.c.id == key[0])).one()
+        manifest = StoredTestSet.model_validate(versions.load(db, job.test_set_id).content).manifest
+        lock = versions.load(db, job.pipeline_id).view.dependencies.get("code")
+        bundle = Bundle(f"{bundle.key}/{manifest.now}", {**bundle.files, **clock_files(manifest)}, lock)
     return LoadedJob(setup, bundle)
 
 
@@ -80,9 +82,12 @@ def _load_test_set(db: sa.Connection, version_id: int) -> LoadedTestSet:
     if content.environment_hash is None:
         return LoadedTestSet(content, None, {})
     files = versions.load_files(db, version_id, ENVIRONMENT_FOLDER)
-    start = starting_state(files)
+    start = starting_state(db, content, files)
+    files |= clock_files(content.manifest)
+    if content.tables_blob is None:
+        files[PACKED_STATE] = _packed(start)
     lock = version.view.dependencies.get("tools")
-    bundle = Bundle(f"{content.environment_hash}/packed", files | {PACKED_STATE: _packed(start)}, lock)
+    bundle = Bundle(f"{content.environment_hash}/packed", files, lock)
     return LoadedTestSet(content, bundle, start)
 
 
