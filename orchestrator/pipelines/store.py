@@ -26,7 +26,7 @@ def push(engine: sa.Engine, caller: Caller, name: str, files: Mapping[str, bytes
     caller.require("runner")
     content = read_pipeline(files)
     pipeline = content.pipeline
-    code = [step.code or FILE for step in pipeline.steps if not (step.calls_a_model or step.checks)]
+    code = [step.code or FILE for step in pipeline.steps if step.code or step.program]
     paths = beside(files, code) if pipeline.has_code else []
     with engine.connect() as db:
         if known := versions.with_hash(db, caller, "pipeline", name, content.hash):
