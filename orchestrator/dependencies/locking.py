@@ -41,5 +41,6 @@ def _resolve(engine: sa.Engine, wanted: list[Wanted], image: str | None) -> Lock
     found = checks.resolve(engine, checks.Requirements(wanted, image))
     if found.lock is None:
         blamed = next((line for line in wanted if line.name == found.blamed), None)
-        raise BadInputError.at(found.refusal, file=(blamed or wanted[0]).file, line=blamed and blamed.line)
+        file, line = (blamed.file, blamed.line) if blamed else (wanted[0].file, None)
+        raise BadInputError.at(found.refusal, file=file, line=line)
     return found.lock

@@ -1,4 +1,4 @@
-"""A program: pip, unable to run anything of a package's. Its arguments are a file for notes, then pip's.
+"""A program: pip, unable to run anything of a package's. Its arguments: a file for notes, markers, pip's.
 
 `--only-binary` is not enough, as pip still fetches and builds what a wheel requires by URL. Nor does pip
 tell an index that is down from one that lacks a package, except in its debugging log.
@@ -55,14 +55,21 @@ def _note_wheels(hashes: dict[str, str]) -> None:
     evaluator.evaluate_link = noting
 
 
+def _pose_as(markers: dict[str, str]) -> None:
+    module = import_module("pip._vendor.packaging.markers")
+    own = module.default_environment()
+    vars(module)["default_environment"] = lambda: own | markers
+
+
 def main() -> None:
-    notes, *arguments = sys.argv[1:]
+    notes, markers, *arguments = sys.argv[1:]
     faults = _Faults()
     wheels: dict[str, str] = {}
     sys.addaudithook(_start_nothing)
     pip = import_module("pip._internal.cli.main")
     _take_only_wheels_by_name()
     _note_wheels(wheels)
+    _pose_as(json.loads(markers))
     collector = logging.getLogger("pip._internal.index.collector")
     collector.setLevel(logging.DEBUG)
     collector.addHandler(faults)

@@ -5,7 +5,6 @@ PackagesError          the packages cannot be had just now; says why, with no cr
 """
 
 import os
-import platform
 import re
 import subprocess
 import sys
@@ -21,7 +20,8 @@ from packaging.version import Version
 
 from orchestrator.dependencies.locks import Lock, Pin, Wanted
 from orchestrator.shapes import Value
-from orchestrator.text import load_json, storable
+from orchestrator.text import dump_json, load_json, storable
+from workers.dependencies.pythons import Python
 from workers.interrupt import Interrupt
 from workers.sandbox.backend import PackageSettings
 
@@ -58,10 +58,10 @@ class _Notes(Value):
 
 
 class Index:
-    def __init__(self, settings: PackageSettings, interrupt: Interrupt) -> None:
+    def __init__(self, settings: PackageSettings, python: Python, interrupt: Interrupt) -> None:
         self._settings = settings
         self._interrupt = interrupt
-        self._python = f"Python {sys.version_info.major}.{sys.version_info.minor} on {platform.machine()}"
+        self._python = python
 
     def resolve(self, wanted: Sequence[Wanted]) -> Lock:
         with tempfile.TemporaryDirectory(prefix="trialyard-pip-") as scratch:
@@ -72,19 +72,28 @@ class Index:
             chosen = load_json(report.read_bytes())["install"]
         listed = _by_release(notes.wheels)
         pins = sorted((_pin(item, listed, wanted) for item in chosen), key=lambda pin: pin.name)
-        return Lock(packages=tuple(pins), resolved_for=self._python)
+        return Lock(packages=tuple(pins), resolved_for=str(self._python))
 
     def download(self, lock: Lock, scratch: Path) -> list[Path]:
         lines = (" --hash=sha256:".join([str(pin), *pin.sha256]) for pin in lock.packages)
         (scratch / "lock.txt").write_text("\n".join(lines), encoding="utf-8")
         options = ["--require-hashes", "--requirement=lock.txt", "--dest=wheels"]
         # Another Python may need packages that the lock lacks, and pip then says which.
-        self._pip(scratch, "download", *options, *(["--no-deps"] * (lock.resolved_for == self._python)))
+        self._pip(scratch, "download", *options, *(["--no-deps"] * (lock.resolved_for == str(self._python))))
         return sorted((scratch / "wheels").iterdir())
 
     def _pip(self, scratch: Path, action: str, *arguments: str) -> _Notes:
         notes_file, log = scratch / "notes.json", scratch / "log.txt"
-        command = [sys.executable, "-P", "-X", "utf8", str(_PIP), str(notes_file), action, *_ALWAYS]
+        command = [
+            sys.executable,
+            "-P",
+            "-X",
+            "utf8",
+            str(_PIP),
+            str(notes_file),
+            dump_json({**self._python.markers()}),
+        ]
+        command += [action, *_ALWAYS, *self._python.pip_options()]
         variables = {name: value for name, value in os.environ.items() if _PASSED_ON.fullmatch(name)}
         variables |= {"TMPDIR": str(scratch), "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PYTHONUNBUFFERED": "1"}
         variables.setdefault("PIP_RETRIES", "2")

@@ -13,6 +13,7 @@ from pathlib import Path
 from orchestrator.dependencies.locks import Lock, Resolution, Wanted
 from workers.dependencies import wheels
 from workers.dependencies.index import Index, PackagesError, UnsatisfiedError
+from workers.dependencies.pythons import OURS, Python, compile_in, python_of
 from workers.interrupt import Interrupt
 from workers.sandbox.backend import MB, Backend, Bundle, Installed
 from workers.sandbox.folders import PrivateFolder
@@ -35,26 +36,26 @@ class Installer:
         self._entries: OrderedDict[str, _Entry] = OrderedDict()
         self._folder: PrivateFolder | None = None
 
-    def resolve(self, wanted: Sequence[Wanted], interrupt: Interrupt) -> Resolution:
+    def resolve(self, wanted: Sequence[Wanted], image: str | None, interrupt: Interrupt) -> Resolution:
         """A lock is given only once it has been installed. Raises PackagesError."""
         try:
-            self._require_support()
-            lock = Index(self._settings, interrupt).resolve(wanted)
+            lock = self._index(image, interrupt)[0].resolve(wanted)
             if lock.packages:
-                with self._using(lock, interrupt):
+                with self._using(lock, image, interrupt):
                     pass
         except UnsatisfiedError as error:
             return Resolution(refusal=str(error), blamed=error.package)
         return Resolution(lock=lock)
 
     @contextmanager
-    def providing(self, bundle: Bundle | None, interrupt: Interrupt) -> Iterator[Bundle | None]:
+    def providing(
+        self, bundle: Bundle | None, image: str | None, interrupt: Interrupt
+    ) -> Iterator[Bundle | None]:
         """The bundle with its packages, which stay for the block. Raises PackagesError."""
         if bundle is None or bundle.lock is None:
             yield bundle
             return
-        self._require_support()
-        with self._using(bundle.lock, interrupt) as installed:
+        with self._using(bundle.lock, image, interrupt) as installed:
             yield replace(bundle, installed=installed)
 
     def close(self) -> None:
@@ -64,13 +65,15 @@ class Installer:
             self._folder = None
             self._entries.clear()
 
-    def _require_support(self) -> None:
-        if (kind := self._backend.offer.backend) != "bubblewrap":
-            raise UnsatisfiedError(f"the {kind} back end installs no packages; put them in the image")
+    def _index(self, image: str | None, interrupt: Interrupt) -> tuple[Index, Python]:
+        python = OURS if image is None else python_of(self._backend, image, interrupt)
+        if python.implementation != "cpython":
+            raise UnsatisfiedError(f"packages are installed for CPython, and this is {python.implementation}")
+        return Index(self._settings, python, interrupt), python
 
     @contextmanager
-    def _using(self, lock: Lock, interrupt: Interrupt) -> Iterator[Installed]:
-        key = lock.key
+    def _using(self, lock: Lock, image: str | None, interrupt: Interrupt) -> Iterator[Installed]:
+        key = f"{lock.key} {image}"
         with ExitStack() as stack:
             while True:
                 with self._lock:
@@ -80,7 +83,7 @@ class Installer:
                     entry.users += 1
                 stack.callback(self._release, entry)
                 if first:
-                    self._fill(key, entry, lock, interrupt)
+                    self._fill(key, entry, lock, image, interrupt)
                 while not entry.done.wait(0.1):
                     interrupt.check()
                 if entry.fault:
@@ -90,9 +93,9 @@ class Installer:
                     break
             yield entry.installed
 
-    def _fill(self, key: str, entry: _Entry, lock: Lock, interrupt: Interrupt) -> None:
+    def _fill(self, key: str, entry: _Entry, lock: Lock, image: str | None, interrupt: Interrupt) -> None:
         try:
-            entry.installed, entry.size = self._install(lock, interrupt)
+            entry.installed, entry.size = self._install(lock, image, interrupt)
         except PackagesError as error:
             entry.fault = error
             raise
@@ -104,7 +107,7 @@ class Installer:
                     del self._entries[key]
             entry.done.set()
 
-    def _install(self, lock: Lock, interrupt: Interrupt) -> tuple[Installed, int]:
+    def _install(self, lock: Lock, image: str | None, interrupt: Interrupt) -> tuple[Installed, int]:
         with self._lock:
             if self._folder is None:
                 self._folder = PrivateFolder()
@@ -113,9 +116,13 @@ class Installer:
         installed = Installed(Path(tempfile.mkdtemp(prefix="packages-", dir=parent)))
         try:
             with tempfile.TemporaryDirectory(dir=parent) as scratch:
-                fetched = Index(self._settings, interrupt).download(lock, Path(scratch))
-                wheels.unpack(fetched, installed, self._settings.max_mb)
-                wheels.compile_all(installed, Path(scratch, "log.txt"), self._settings.seconds, interrupt)
+                index, python = self._index(image, interrupt)
+                fetched = index.download(lock, Path(scratch))
+                wheels.unpack(fetched, installed, python.site, self._settings.max_mb)
+                if image is None:
+                    wheels.compile_all(installed, Path(scratch, "log.txt"), self._settings.seconds, interrupt)
+                else:
+                    compile_in(self._backend, image, installed, interrupt)
             return installed, wheels.open_to_sandboxes(installed.folder)
         except BaseException:
             shutil.rmtree(installed.folder, ignore_errors=True)

@@ -8,16 +8,16 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from workers.dependencies.index import PackagesError, UnsatisfiedError, run
-from workers.inside.packages import MOUNTED, SITE
+from workers.inside.packages import MOUNTED
 from workers.interrupt import Interrupt
 from workers.sandbox.backend import MB, Installed
 
 _FILE_OVERHEAD_BYTES = 4096
 
 
-def unpack(wheels: Sequence[Path], into: Installed, most_mb: int) -> None:
+def unpack(wheels: Sequence[Path], into: Installed, site: str, most_mb: int) -> None:
     room = most_mb * MB
-    (into.base / SITE).mkdir(parents=True)
+    (into.base / site).mkdir(parents=True)
     for wheel in wheels:
         try:
             with zipfile.ZipFile(wheel) as archive:
@@ -29,7 +29,7 @@ def unpack(wheels: Sequence[Path], into: Installed, most_mb: int) -> None:
                         "an operator can raise max_mb under [sandbox.packages] in trialyard.toml"
                     )
                 for member in members:
-                    _extract(archive, member, into.base)
+                    _extract(archive, member, into.base, site)
         except (zipfile.BadZipFile, zlib.error, ValueError, FileExistsError, NotADirectoryError) as error:
             cause = "a file and a folder share a name" if isinstance(error, OSError) else error
             name = wheel.name.partition("-")[0]
@@ -39,7 +39,7 @@ def unpack(wheels: Sequence[Path], into: Installed, most_mb: int) -> None:
 def compile_all(installed: Installed, log: Path, seconds: float, interrupt: Interrupt) -> None:
     """A file that does not compile is left as it is: many packages ship one that they never import."""
     command = [sys.executable, "-I", "-S", "-m", "compileall", "-qq", "--invalidation-mode=unchecked-hash"]
-    command += ["-s", str(installed.base), "-p", MOUNTED, str(installed.base / SITE)]
+    command += ["-s", str(installed.base), "-p", MOUNTED, str(installed.base)]
     if run(command, {}, log, seconds, interrupt) is None:
         raise PackagesError(f"the packages were not compiled in {seconds:g} s")
     installed.bytecode.mkdir()
@@ -59,13 +59,13 @@ def open_to_sandboxes(folder: Path) -> int:
     return sum(sizes.values())
 
 
-def _extract(archive: zipfile.ZipFile, member: zipfile.ZipInfo, base: Path) -> None:
+def _extract(archive: zipfile.ZipFile, member: zipfile.ZipInfo, base: Path, site: str) -> None:
     path = PurePosixPath(member.filename)
     if path.is_absolute() or ".." in path.parts or not path.parts:
         raise ValueError(f"the path {member.filename[:100]!r} leaves the wheel")
-    target = base / SITE / path
+    target = base / site / path
     if path.parts[0].endswith(".data") and len(path.parts) > 2:
-        folder = {"purelib": SITE, "platlib": SITE, "scripts": "bin", "data": ""}.get(path.parts[1])
+        folder = {"purelib": site, "platlib": site, "scripts": "bin", "data": ""}.get(path.parts[1])
         if folder is None:
             return
         target = base.joinpath(folder, *path.parts[2:])

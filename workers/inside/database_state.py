@@ -34,6 +34,7 @@ class DatabaseState:
         """From a database file or from SQL. Raises DatabaseError."""
         self.data = sqlite3.connect(":memory:", factory=_Connection, check_same_thread=False)
         self._saved = sqlite3.connect(":memory:")
+        self._marked: object = None
         if now:
             clock.stop_in(self.data, now)
         try:

@@ -63,6 +63,10 @@ def supervise(memory: int, processes: int, setting: Setting) -> NoReturn:
     if driver == 0:
         os.setsid()
         setting.in_driver()
+        if os.access(f"/bundle/{packages.PREPARE}", os.F_OK):
+            from . import preparing
+
+            preparing.serve()
         from .driver import serve
 
         _tell_the_time()

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 from workers.inside import boot
+from workers.inside.packages import SENT
 from workers.sandbox import runtime, seccomp
 from workers.sandbox.backend import MB, Bundle, Limits, check_paths
 
@@ -20,6 +21,10 @@ _UNCHECKED = importlib.util.MAGIC_NUMBER + (1).to_bytes(4, "little") + bytes(8)
 class Parcels:
     def __init__(self, bundle: Bundle | None, limits: Limits, *, own_user: bool, has_network: bool) -> None:
         files = dict(bundle.files) if bundle else {}
+        if bundle and bundle.installed:
+            base, inside = bundle.installed.base, PurePosixPath(SENT).relative_to(boot.BUNDLE)
+            sent = (path for path in base.rglob("*") if path.is_file())
+            files |= {str(inside / path.relative_to(base)): path.read_bytes() for path in sent}
         check_paths(files)
         terms = {
             "memory": limits.memory_mb * MB,
@@ -35,7 +40,8 @@ class Parcels:
         self.folders = {boot.CODE: _room(_code()), boot.BUNDLE: _room(files)}
         """The size of the file system in memory that each needs."""
         # The supervisor enforces the limit, and can say so. This ceiling is for when it is too late.
-        self.memory_mb = limits.memory_mb + limits.disk_mb + len(self.stream) // MB + 128
+        # While it is unpacked, the stream is in memory three times.
+        self.memory_mb = limits.memory_mb + limits.disk_mb + 3 * len(self.stream) // MB + 128
 
 
 @cache

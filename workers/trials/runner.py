@@ -118,7 +118,7 @@ class Runner:
     @contextmanager
     def _open(self, hold: Hold, image: Callable[[], str | None], bundle: Bundle | None) -> Iterator[Sandbox]:
         with (
-            self._installer.providing(bundle, hold.interrupt) as provided,
+            self._installer.providing(bundle, image(), hold.interrupt) as provided,
             self._leases.start_times.timing(self._backend.open(provided, image())) as sandbox,
             hold.interrupt.waking(sandbox.kill),
         ):
@@ -135,9 +135,9 @@ class Runner:
     def _check(self, check: checks.Check | checks.Requirements, interrupt: Interrupt) -> Value:
         image = self._backend.pin(check.image)
         if isinstance(check, checks.Requirements):
-            return self._installer.resolve(check.wanted, interrupt)
+            return self._installer.resolve(check.wanted, image, interrupt)
         bundle = Bundle(check.environment_hash, check.files, check.lock)
-        with self._installer.providing(bundle, interrupt) as provided:
+        with self._installer.providing(bundle, image, interrupt) as provided:
             return check_environment(
                 self._backend, provided or bundle, check.action_lists, interrupt, image=image
             )

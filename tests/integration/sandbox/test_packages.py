@@ -2,6 +2,7 @@
 
 import io
 import os
+import platform
 import sys
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ import pytest
 
 from orchestrator.dependencies.reading import read_requirements
 from orchestrator.testsets.graders import Function
+from tests.beds import images
 from tests.package_index import PackageIndex
 from workers.dependencies.index import PackagesError, UnsatisfiedError
 from workers.dependencies.installer import Installer
@@ -51,12 +53,12 @@ def new_installer(new_backend):
         )
 
 
-def resolve(installer, text):
-    return installer.resolve(read_requirements("requirements.txt", text.encode()), Interrupt())
+def resolve(installer, text, image=None):
+    return installer.resolve(read_requirements("requirements.txt", text.encode()), image, Interrupt())
 
 
 def folder_of(installer, lock):
-    with installer.providing(Bundle("empty", {}, lock), Interrupt()) as bundle:
+    with installer.providing(Bundle("empty", {}, lock), None, Interrupt()) as bundle:
         return bundle.installed.folder
 
 
@@ -69,19 +71,21 @@ def source_archive(marker):
     return packed.getvalue()
 
 
-def test_packages_are_compiled_read_only_and_run_only_inside(index, new_installer, new_backend, tmp_path):
+def test_packages_are_compiled_read_only_and_run_only_inside(index, new_installer, backend, tmp_path):
     outside = f"os.access({str(tmp_path)!r}, 0) and os.mkdir({str(tmp_path / 'ran')!r})"
     hook = f"import os, sys; sys.greeted = 1; print('hi'); {outside}"
     files = {"beads.pth": hook, "beads-1.0.data/purelib/extra.py": "", "beads/old.py": "print 1"}
     hashes = {index.publish("beads", code="STEP = 7", files=files)}
     hashes.add(index.publish("beads", tag="cp38-cp38-manylinux2014_aarch64"))
-    backend = new_backend("bubblewrap")
+    image = backend.pin(None)
     installer = new_installer(backend)
-    lock = resolve(installer, "beads\nabsent; sys_platform == 'win32'").lock
+    lock = resolve(installer, "beads\nabsent; sys_platform == 'win32'", image).lock
     assert [(str(pin), set(pin.sha256)) for pin in lock.packages] == [("beads==1.0", hashes)]
-    with installer.providing(Bundle("look", {"own.py": LOOK}, lock), Interrupt()) as bundle:
+    with installer.providing(Bundle("look", {"own.py": LOOK}, lock), image, Interrupt()) as bundle:
         found = run_grader(
-            lambda: backend.open(bundle), Function(type="python", function="own.py:look"), {"output": 1}
+            lambda: backend.open(bundle, image),
+            Function(type="python", function="own.py:look"),
+            {"output": 1},
         )
     assert "['7', True, 1]" in repr(found)
     assert not (tmp_path / "ran").exists()
@@ -157,3 +161,17 @@ def test_pip_gets_no_key(index, new_installer, monkeypatch, tmp_path):
         resolve(installer, "beads")
     assert "/chosen" in (tmp_path / "seen").read_text()
     assert "sk-a-key" not in (tmp_path / "seen").read_text()
+
+
+@pytest.mark.heavy
+def test_wheels_and_markers_fit_the_images_python(index, new_installer, new_backend):
+    backend = new_backend("docker", image=images.oldest_python())
+    machine = platform.machine()
+    index.publish(
+        "beads", "1.0", requires=["old; python_version < '3.10'"], tag=f"cp39-cp39-manylinux2014_{machine}"
+    )
+    index.publish("beads", "2.0", tag=f"cp311-abi3-manylinux2014_{machine}")
+    index.publish("old")
+    lock = resolve(new_installer(backend), "beads", backend.pin(None)).lock
+    assert [str(pin) for pin in lock.packages] == ["beads==1.0", "old==1.0"]
+    assert lock.resolved_for == f"Python 3.9 on {machine}"
