@@ -178,3 +178,16 @@ def test_an_interrupt_stops_a_check_that_is_waiting(backend):
     threading.Timer(0.3, interrupt.set).start()
     with pytest.raises(InterruptedWorkError):
         check_environment(backend, environment("import time; time.sleep(30)"), [], interrupt)
+
+
+def test_a_database_and_a_stopped_clock_work_on_every_back_end(backend):
+    files = {
+        ".now": b"2026-05-15T22:00:00-05:00",
+        "environment/state.sql": b"CREATE TABLE days (day PRIMARY KEY, at DEFAULT CURRENT_TIME)",
+        "environment/tools.py": b"from datetime import date\n"
+        b"def note(state):\n    state.execute('INSERT INTO days (day) VALUES (?)', [str(date.today())])",
+    }
+    found = check_environment(backend, Bundle("days", files), [[Action(name="note")]], Interrupt())
+    (change,) = found.end_states[0].changes
+    assert found.start == {"days": {}}
+    assert (change.path, change.value["at"]) == (("days", "2026-05-15"), "03:00:00")
