@@ -34,12 +34,12 @@ FROM ${BASE_IMAGE}
 RUN python3 -c "import compileall; compileall.compile_path(maxlevels=9, quiet=2)" \
  && echo 'trialyard:x:10001:10001::/tmp:/sbin/nologin' >>/etc/passwd \
  && echo 'trialyard:x:10001:' >>/etc/group
-# Apart, so that a change of our code leaves the large layer as it is.
-COPY --from=build /opt/trialyard /opt/trialyard
-COPY --from=build /ours/opt/trialyard /opt/trialyard
 ENV PATH=/opt/trialyard/bin:${PATH} PYTHONUNBUFFERED=1
 USER 10001:10001
 WORKDIR /tmp
 EXPOSE 8400
 ENTRYPOINT ["trialyard"]
 CMD ["--help"]
+# Apart, so that a change of our code leaves the large layer as it is.
+COPY --from=build /opt/trialyard /opt/trialyard
+COPY --from=build /ours/opt/trialyard /opt/trialyard
