@@ -1,4 +1,4 @@
-"""A stand-in for a remote model: a loopback server that speaks Chat Completions and Anthropic Messages.
+"""A stand-in for a remote model: a loopback server that speaks the providers' wire formats.
 
     with ModelServer(lambda seen: f"You are case {seen.case}") as server:
         ...  # an OpenAI client takes server.url + "/v1", an Anthropic client server.url
@@ -9,18 +9,29 @@ calls `server.closing.wait()`. What a handler raises is answered with a 500 and 
 closes. Nothing of the product is imported here.
 """
 
+import base64
 import contextlib
 import itertools
 import json
 import socket
+import struct
 import threading
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote
 
+_BEDROCK = "/invoke-with-response-stream"
+_WIRES = {
+    "/messages": "anthropic",
+    ":streamRawPredict": "anthropic",
+    _BEDROCK: "anthropic",
+    "/responses": "responses",
+}
 _STOPS = {
     "openai": {"end": "stop", "refusal": "content_filter"},
+    "responses": {"length": "max_output_tokens", "refusal": "content_filter"},
     "anthropic": {"end": "end_turn", "length": "max_tokens", "tool_calls": "tool_use"},
 }
 
@@ -48,6 +59,7 @@ class Seen:
     body: dict[str, Any]
     size: int
     connection: int
+    raw: bytes = field(default=b"", repr=False)
     input_tokens: int = 0
     """Leaves out the cached tokens, on either wire."""
     output_tokens: int = 0
@@ -79,7 +91,8 @@ class Seen:
 
     @property
     def max_tokens(self):
-        return self.body.get("max_completion_tokens", self.body.get("max_tokens"))
+        names = ("max_completion_tokens", "max_output_tokens", "max_tokens")
+        return next((self.body[name] for name in names if name in self.body), None)
 
     @property
     def messages(self):
@@ -88,7 +101,7 @@ class Seen:
     @property
     def texts(self):
         """What is to be embedded, or None in a chat."""
-        return self.body["input"] if self.path.endswith("/embeddings") else None
+        return self.body["input"] if self.path.partition("?")[0].endswith("/embeddings") else None
 
 
 @dataclass
@@ -132,6 +145,24 @@ class Drop:
 def sse(*events):
     """Anthropic stream events as a response body."""
     return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events).encode()
+
+
+def bedrock_frame(payload, message_type="event", **names):
+    """One frame of AWS's event stream. `event="chunk"` gives the header `:event-type`."""
+    headers = b"".join(
+        struct.pack(f">B{len(name) + 6}sBH", len(name) + 6, f":{name}-type".encode(), 7, len(value))
+        + value.encode()
+        for name, value in {"message": message_type, **names}.items()
+    )
+    body = json.dumps(payload).encode()
+    frame = struct.pack(">II", 16 + len(headers) + len(body), len(headers))
+    frame += struct.pack(">I", zlib.crc32(frame)) + headers + body
+    return frame + struct.pack(">I", zlib.crc32(frame))
+
+
+def bedrock_stream(*events):
+    chunks = ({"bytes": base64.b64encode(json.dumps(event).encode()).decode()} for event in events)
+    return b"".join(bedrock_frame(chunk, event="chunk") for chunk in chunks)
 
 
 class ModelServer:
@@ -240,6 +271,11 @@ class ModelServer:
             for name, given, *ids in say.tool_calls
         ]
         say = _bill(seen, replace(say, tool_calls=calls))
+        if seen.wire == "responses":
+            return Raw(200, _response(seen, say))
+        if seen.path.endswith(_BEDROCK):
+            body = _message_events(_message(seen, say), say, bedrock_stream)
+            return Raw(200, body, {"Content-Type": "application/vnd.amazon.eventstream"})
         if seen.wire == "openai":
             whole = _completion(seen, say)
             stream = _completion_chunks
@@ -267,8 +303,10 @@ def _read(reader, connection):
     if len(raw) < size:
         return None
     path = start[1].decode()
-    wire = "anthropic" if path.partition("?")[0].endswith("/messages") else "openai"
-    return Seen(wire, path, headers, json.loads(raw or "{}"), size, connection)
+    wire = next((wire for end, wire in _WIRES.items() if path.partition("?")[0].endswith(end)), "openai")
+    is_form = "urlencoded" in headers.get("content-type", "")
+    body = dict(parse_qsl(raw.decode())) if is_form else json.loads(raw or "{}")
+    return Seen(wire, path, headers, body, size, connection, raw)
 
 
 def _http(raw):
@@ -346,6 +384,36 @@ def _completion_chunks(whole, say):
     return "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks) + "data: [DONE]\n\n"
 
 
+def _response(seen, say):
+    output = []
+    if say.thinking is not None:
+        output.append(
+            {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": f"sealed:{say.thinking}"}
+        )
+    if say.text:
+        output.append(
+            {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": say.text}]}
+        )
+    for name, arguments, call_id in say.tool_calls:
+        output.append({"type": "function_call", "call_id": call_id, "name": name, "arguments": arguments})
+    written = say.cache_write + say.cache_write_1h
+    usage = {
+        "input_tokens": seen.input_tokens + say.cache_read + written,
+        "input_tokens_details": {"cached_tokens": say.cache_read, "cache_write_tokens": written},
+        "output_tokens": seen.output_tokens,
+    }
+    whole = {
+        "id": "resp_1",
+        "model": say.model or seen.model,
+        "status": "completed",
+        "error": None,
+        "output": output,
+    }
+    if say.stop not in ("end", "tool_calls"):
+        whole |= {"status": "incomplete", "incomplete_details": {"reason": say.stop}}
+    return _with_usage(whole, say, usage)
+
+
 def _message(seen, say):
     blocks = []
     if say.thinking is not None:
@@ -377,7 +445,7 @@ def _message(seen, say):
     return _with_usage(whole, say, usage)
 
 
-def _message_events(whole, say):
+def _message_events(whole, say, encode=sse):
     start = whole | {"content": [], "stop_reason": None}
     end = {"type": "message_delta", "delta": {"stop_reason": say.stop, "stop_sequence": None}}
     if say.usage is True:
@@ -397,7 +465,7 @@ def _message_events(whole, say):
         events.append({"type": "content_block_start", "index": index, "content_block": empty})
         events.extend({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
         events.append({"type": "content_block_stop", "index": index})
-    return sse(*events, end, {"type": "message_stop"})
+    return encode(*events, end, {"type": "message_stop"})
 
 
 def _halves(kind, name, text):

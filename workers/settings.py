@@ -9,12 +9,12 @@ from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 import httpx2
-from pydantic import Field, StrictInt, ValidationError, field_validator
+from pydantic import Field, StrictInt, ValidationError, field_validator, model_validator
 
 from orchestrator.errors import BadInputError, choices, problems_of
 from orchestrator.lifecycle.views import Notice
 from orchestrator.providers.catalogue import REPLAY
-from orchestrator.providers.kinds import Kind
+from orchestrator.providers.kinds import APIS, Api, Kind
 from orchestrator.providers.price_list import list_provider_at, list_providers
 from orchestrator.providers.prices import PriceOverride
 from orchestrator.shapes import Input, Name
@@ -24,6 +24,15 @@ from workers.webhooks_settings import Alerting
 DEFAULT_FILE = Path("trialyard.toml")
 
 _VENDOR_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
+_CLOUD_PRICES = {"azure": "azure", "bedrock": "aws", "vertex": "google"}
+_KINDS_WITH = {
+    "identity": tuple(_CLOUD_PRICES),
+    "region": ("bedrock", "vertex"),
+    "project": ("vertex",),
+    "api_version": ("azure",),
+    "list_models": tuple(_VENDOR_URLS),
+}
+_REGION = r"[a-z0-9-]{1,40}"
 _HEADER_SAFE = re.compile(r"[!-~]+")
 
 Allowance = Annotated[StrictInt, Field(ge=1, le=10**12)]
@@ -32,7 +41,16 @@ Allowance = Annotated[StrictInt, Field(ge=1, le=10**12)]
 class ProviderSettings(Input):
     kind: Kind
     base_url: str
+    api: Api | None = None
     api_key_env: str | None = None
+    identity: Literal["environment", "machine"] | None = None
+    """In place of a key: credentials from variables and files, or from the cloud's metadata service."""
+    region: str | None = Field(default=None, pattern=f"^{_REGION}$")
+    project: str | None = Field(default=None, pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,99}$")
+    api_version: str | None = Field(default=None, pattern=r"^[A-Za-z0-9.-]{1,40}$")
+    """With it, Azure's deployment paths are used in place of its v1 API."""
+    deployments: dict[str, str] = {}
+    """The priced model behind each name that stands for one."""
     models: tuple[str, ...] | None = Field(default=None, min_length=1)
     """The only models that a job may name."""
     prices: dict[str, PriceOverride] = {}
@@ -51,6 +69,31 @@ class ProviderSettings(Input):
     output_limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     send_store: bool | None = None
     """Whether a Chat Completions request says `store: false`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in_url(cls, table: Any) -> Any:
+        if not isinstance(table, dict) or table.get("kind") not in _KINDS_WITH["region"]:
+            return table
+        region = table.get("region")
+        if not isinstance(region, str) or not re.fullmatch(_REGION, region):
+            raise ValueError(f"kind {table['kind']} needs a region, such as us-east-1 or europe-west1")
+        return {"base_url": _regional_url(table["kind"], region)} | table
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> "ProviderSettings":
+        for name, kinds in _KINDS_WITH.items():
+            if getattr(self, name) and self.kind not in kinds:
+                raise ValueError(f"{name} is only for kind {' or '.join(kinds)}")
+        if self.wire not in APIS[self.kind]:
+            raise ValueError(f"api must be {' or '.join(APIS[self.kind])} for kind {self.kind}")
+        if self.api_version and self.wire == "messages":
+            raise ValueError("api_version is not for the messages API")
+        if self.kind == "vertex" and self.project is None:
+            raise ValueError("kind vertex needs a project")
+        if self.kind in _CLOUD_PRICES and (self.api_key_env is None) == (self.identity is None):
+            raise ValueError(f"kind {self.kind} needs either api_key_env or identity")
+        return self
 
     @field_validator("base_url")
     @classmethod
@@ -74,9 +117,18 @@ class ProviderSettings(Input):
         return name
 
     @property
+    def wire(self) -> Api:
+        return self.api or APIS[self.kind][0]
+
+    @property
+    def azure_endpoint(self) -> str:
+        """The portal shows the address with or without an API's path."""
+        return re.sub(r"(/(openai|anthropic)(/v1)?)?/*$", "", self.base_url, count=1)
+
+    @property
     def list_provider(self) -> str | None:
         """Whose prices in the built-in list apply."""
-        return self.price_list or list_provider_at(self.base_url)
+        return self.price_list or _CLOUD_PRICES.get(self.kind) or list_provider_at(self.base_url)
 
     def read_key(self) -> str | None:
         """The key is never a field, so no dump or repr of the settings can hold it."""
@@ -133,6 +185,14 @@ def load_alerting(path: Path | None = None) -> Alerting:
         raise BadInputError(*problems_of(error, file=file)) from None
     alerting.require_variables(file)
     return alerting
+
+
+def _regional_url(kind: str, region: str) -> str:
+    if kind == "bedrock":
+        return f"https://bedrock-runtime.{region}.amazonaws.com"
+    if region in ("us", "eu"):
+        return f"https://aiplatform.{region}.rep.googleapis.com/v1"
+    return f"https://{'' if region == 'global' else f'{region}-'}aiplatform.googleapis.com/v1"
 
 
 def _find(path: Path | None) -> tuple[str | None, dict[str, Any]]:

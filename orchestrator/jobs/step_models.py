@@ -13,8 +13,8 @@ from orchestrator.jobs.views import StepModel
 from orchestrator.lifecycle.standing import standings
 from orchestrator.pipelines.steps import EMBEDDINGS, JUDGE, RESERVED_NAMES
 from orchestrator.providers.catalogue import REPLAY, Offer
-from orchestrator.providers.kinds import unsupported_settings
-from orchestrator.providers.price_list import find_price
+from orchestrator.providers.kinds import api_of, unsupported_settings
+from orchestrator.providers.price_list import offered_price
 from orchestrator.providers.prices import Price, Rates
 from orchestrator.providers.queries import published
 from orchestrator.versions import store as versions
@@ -44,20 +44,18 @@ def resolve_model(
     if offer.models is not None and settings.name not in offer.models:
         message = f"{offer.name} has no model {settings.name!r}; {choices(settings.name, offer.models)}"
         raise BadInputError.at(message, field=field)
-    if unsupported := unsupported_settings(offer.kind, settings):
-        message = f"is not a setting for a provider of kind {offer.kind}"
+    api = api_of(offer.kind, offer.api)
+    described = f"a provider of kind {offer.kind}" + (
+        "" if api == api_of(offer.kind) else f" with the {api} API"
+    )
+    if unsupported := unsupported_settings(offer.kind, settings, offer.api):
+        message = f"is not a setting for {described}"
         raise BadInputError(*(Problem(message=message, field=f"{field}.{name}") for name in unsupported))
     if step == EMBEDDINGS:
-        if offer.kind != "openai":
-            raise BadInputError.at(f"a provider of kind {offer.kind} has no embeddings", field=field)
+        if api == "messages":
+            raise BadInputError.at(f"{described} has no embeddings", field=field)
         settings = settings.model_copy(update={"max_tokens": 1})
-    price = find_price(
-        settings.name,
-        kind=offer.kind,
-        list_provider=offer.list_provider,
-        overrides=offer.prices,
-        embeds=step == EMBEDDINGS,
-    )
+    price = offered_price(offer, settings.name, embeds=step == EMBEDDINGS)
     return StepModel(settings=settings, price=price)
 
 

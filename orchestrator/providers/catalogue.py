@@ -10,6 +10,10 @@ REPLAY = "replay"
 class Offer(Value):
     name: str
     kind: str
+    api: str | None = None
+    """Left out, the kind's default."""
+    deployments: dict[str, str] = {}
+    """The model behind each name that stands for one."""
     list_provider: str | None = None
     prices: dict[str, PriceOverride] = {}
     models: list[str] | None = None

@@ -1,14 +1,32 @@
-"""The wire formats that a provider can speak, and the model settings that each lacks."""
+"""The kinds of provider, the wire formats that each can speak, and the model settings that those lack."""
 
 from typing import Literal
 
 from orchestrator.jobs.spec import ModelSettings
 
-Kind = Literal["anthropic", "openai"]
+Kind = Literal["anthropic", "openai", "azure", "bedrock", "vertex"]
+Api = Literal["chat", "responses", "messages"]
 
-_LACKS = {"anthropic": ("seed",), "openai": ("thinking", "cache")}
+APIS: dict[str, tuple[Api, ...]] = {
+    "anthropic": ("messages",),
+    "openai": ("chat", "responses"),
+    "azure": ("chat", "responses", "messages"),
+    "bedrock": ("messages",),
+    "vertex": ("messages",),
+}
+"""The first is the kind's default."""
+
+_LACKS: dict[str | None, tuple[str, ...]] = {
+    "messages": ("seed",),
+    "chat": ("thinking", "cache"),
+    "responses": ("seed", "stop", "thinking", "cache"),
+}
 
 
-def unsupported_settings(kind: str, settings: ModelSettings) -> list[str]:
+def api_of(kind: str, api: str | None = None) -> str | None:
+    return api or next(iter(APIS.get(kind, ())), None)
+
+
+def unsupported_settings(kind: str, settings: ModelSettings, api: str | None = None) -> list[str]:
     """The given settings that this kind cannot honour. A replay takes any, since it calls no model."""
-    return [name for name in _LACKS.get(kind, ()) if getattr(settings, name) is not None]
+    return [name for name in _LACKS.get(api_of(kind, api), ()) if getattr(settings, name) is not None]

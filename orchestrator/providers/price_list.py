@@ -10,6 +10,7 @@ import genai_prices
 from genai_prices import types as listed
 from genai_prices.data_snapshot import get_snapshot
 
+from orchestrator.providers.catalogue import Offer
 from orchestrator.providers.prices import Price, PriceOverride, Rates, Tier
 
 _SNAPSHOT_SUFFIX = r"(?:[-@]?(?:\d{4}[\d-]*|latest))?(?:-v\d+)?(?::\d+)?"
@@ -40,6 +41,18 @@ def find_price(
         return None
     day = _prices_today(entry)
     return _price(day) if day and all(_is_by_token(prices, embeds=embeds) for prices in day) else None
+
+
+def offered_price(offer: Offer, name: str, *, embeds: bool = False) -> Price | None:
+    """As `find_price`, for a name that may be a deployment's. On Azure, any model can bear any name."""
+    if name in offer.prices:
+        return offer.prices[name].price()
+    if offer.kind == "azure" and name not in offer.deployments:
+        return None
+    model = offer.deployments.get(name, name)
+    return find_price(
+        model, kind=offer.kind, list_provider=offer.list_provider, overrides=offer.prices, embeds=embeds
+    )
 
 
 @cache

@@ -9,6 +9,7 @@ from orchestrator.calls.messages import Message, Options, Reply, Request, Usage
 from orchestrator.providers.image_tokens import most_tokens
 from orchestrator.providers.prices import Price
 from orchestrator.text import digest, dump_json
+from workers.providers.replies import arguments_object
 
 # No tokenizer makes more than a token of a byte. These cover what a provider adds around the bytes:
 # a chat template with its default system prompt, role markers, and the preambles for tools and schemas.
@@ -53,7 +54,7 @@ class Conversation:
     def __init__(self) -> None:
         self._last: tuple[Prepared, int, Reply] | None = None
         self._answered: Counter[str] = Counter()
-        self._reasoning: dict[tuple[str, ...], dict[str, JsonValue]] = {}
+        self._reasoning: dict[str, dict[str, JsonValue]] = {}
 
     @property
     def length(self) -> int:
@@ -80,7 +81,7 @@ class Conversation:
         self._last = (prepared, call_id, reply)
         self._answered[prepared.hash] += 1
         if reply.message.native and reply.message.tool_calls:
-            self._reasoning[_turn(reply.message)] = reply.message.native
+            self._reasoning.setdefault(_turn(reply.message), reply.message.native)
 
     def _restored(self, message: Message) -> Message:
         """A model needs its reasoning back with its tool calls, which a program on another wire lacks."""
@@ -89,8 +90,10 @@ class Conversation:
         return message.model_copy(update={"native": native})
 
 
-def _turn(message: Message) -> tuple[str, ...]:
-    return (message.content, *(word for call in message.tool_calls for word in (call.id, call.name)))
+def _turn(message: Message) -> str:
+    """Some servers use one id in every turn, and a program may write the arguments out anew."""
+    calls = [[call.id, call.name, arguments_object(call.arguments)] for call in message.tool_calls]
+    return digest([message.content, calls])
 
 
 def _same_head(one: Request, other: Request) -> bool:

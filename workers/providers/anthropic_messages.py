@@ -13,12 +13,12 @@ from pydantic import BaseModel, ValidationError
 from orchestrator.calls.messages import Message, Options, Reply, Request, Stop, ToolCall, Usage
 from orchestrator.jobs.spec import ModelSettings
 from workers.interrupt import Interrupt
-from workers.providers import files, replies
-from workers.providers.anthropic_stream import assemble
-from workers.providers.connections import Connections
+from workers.providers import bedrock_stream, files, replies
+from workers.providers.access import Access
+from workers.providers.anthropic_stream import assemble, sent_events
+from workers.providers.connections import Connections, Sdk
 from workers.providers.error_responses import document_of, reply_or_raise, unreadable
-from workers.providers.faults import RejectedError
-from workers.providers.redaction import Redactor
+from workers.providers.faults import FatalError, RejectedError
 from workers.providers.replies import Count
 from workers.providers.schemas import closed
 from workers.settings import ProviderSettings
@@ -43,16 +43,11 @@ Block = dict[str, Any]
 
 class AnthropicMessages:
     def __init__(self, settings: ProviderSettings) -> None:
-        key = settings.read_key()
-        self._base_url = settings.base_url
-        self._redactor = Redactor(key)
-        self._connections = Connections(
-            settings,
-            self._open_sdk,
-            anthropic.AnthropicError,
-            {"X-Api-Key": key} if key else {},
-            self._redactor,
-        )
+        self._settings = settings
+        self._frames = bedrock_stream.Frames() if settings.kind == "bedrock" else None
+        access = Access(settings)
+        self._redactor = access.redactor
+        self._connections = Connections(settings, self._open_sdk, anthropic.AnthropicError, access)
 
     def complete(
         self,
@@ -65,12 +60,13 @@ class AnthropicMessages:
     ) -> Reply:
         files.check_sendable(request)
         if request.embed:
-            raise RejectedError(f"a provider of kind {KIND} has no embeddings")
+            raise RejectedError(f"a provider of kind {self._settings.kind} has no embeddings")
+        if self._frames and settings.name.partition(";")[0] in ("", ".", ".."):
+            raise FatalError(f"{settings.name!r} is not a Bedrock model", kind="unknown_model")
         response = self._connections.post(
             "/v1/messages", _body(request, settings, max_tokens), headers, interrupt
         )
-        is_stream = response.headers.get("content-type", "").lower().startswith("text/event-stream")
-        document = assemble(response) if is_stream and response.is_success else document_of(response)
+        document = self._document(response)
         if not response.is_success:
             return reply_or_raise(response, document, self._redactor, max_tokens=max_tokens)
         if isinstance(document, dict) and document.get("error"):
@@ -83,16 +79,40 @@ class AnthropicMessages:
     def close(self) -> None:
         self._connections.close()
 
-    def _open_sdk(self, http: httpx2.Client) -> anthropic.Anthropic:
-        # Without some key the SDK looks for one in the environment. The connection sends the real one.
-        return anthropic.Anthropic(
-            api_key="unused",
-            base_url=self._base_url,
-            max_retries=0,
-            timeout=http.timeout,
-            http_client=http,
-            open_telemetry=False,
-        )
+    def _document(self, response: httpx2.Response) -> Any:
+        form = response.headers.get("content-type", "").lower() if response.is_success else ""
+        if form.startswith("text/event-stream"):
+            return assemble(sent_events(response))
+        if self._frames and form.startswith(bedrock_stream.CONTENT_TYPE):
+            return assemble(self._frames.events(response.content))
+        return document_of(response)
+
+    def _open_sdk(self, http: httpx2.Client) -> Sdk:
+        settings = self._settings
+        url, region = settings.base_url, settings.region or ""
+        shared: dict[str, Any] = {
+            "max_retries": 0,
+            "timeout": http.timeout,
+            "http_client": http,
+            "open_telemetry": False,
+        }
+        # With no key an SDK looks for one, even at a metadata address. The connection sends the real one.
+        match settings.kind:
+            case "bedrock":
+                return anthropic.AnthropicBedrock(api_key="unused", aws_region=region, base_url=url, **shared)
+            case "vertex":
+                return anthropic.AnthropicVertex(
+                    access_token="unused",
+                    region=region,
+                    project_id=settings.project or "",
+                    base_url=url,
+                    **shared,
+                )
+            case "azure":
+                return anthropic.AnthropicFoundry(
+                    api_key="unused", base_url=f"{settings.azure_endpoint}/anthropic", **shared
+                )
+        return anthropic.Anthropic(api_key="unused", base_url=url, **shared)
 
 
 def _body(request: Request, settings: ModelSettings, max_tokens: int) -> dict[str, object]:

@@ -4,6 +4,7 @@ The SDK's own accumulator guesses at unfinished tool arguments, and takes half a
 """
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import httpx2
@@ -18,24 +19,30 @@ _DELTA_FIELDS = {
 }
 
 
-def assemble(response: httpx2.Response) -> dict[str, Any] | None:
+def sent_events(response: httpx2.Response) -> Iterator[Any]:
+    yield from (
+        load_json(each.data) for each in httpx2.EventSource(response, max_event_size=None) if each.data
+    )
+
+
+def assemble(events: Iterable[Any]) -> dict[str, Any] | None:
     """What the server would have sent without streaming, or None if the stream is broken.
 
     A tool's `input` is left as the text that the model wrote. An error that came after the message had
     begun is marked `started`.
     """
     try:
-        return _assemble(httpx2.EventSource(response, max_event_size=None))
+        return _assemble(events)
     except (httpx2.SSEError, ValueError, LookupError, TypeError, AttributeError):
         return None
 
 
-def _assemble(events: httpx2.EventSource) -> dict[str, Any] | None:
+def _assemble(events: Iterable[Any]) -> dict[str, Any] | None:
     message: dict[str, Any] = {}
     usage: dict[str, Any] = {}
     blocks: dict[int, dict[str, Any]] = {}
     pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
-    for event in (load_json(each.data) for each in events if each.data):
+    for event in events:
         match event.get("type", "error" if "error" in event else None):
             case "error":
                 return {"error": event.get("error") or event, "started": bool(message)}

@@ -11,13 +11,12 @@ from pydantic import BaseModel, Field, ValidationError
 from orchestrator.calls.messages import Message, Reply, Request, Stop, ToolCall, Usage
 from orchestrator.jobs.spec import ModelSettings
 from orchestrator.providers.price_list import list_provider_at
-from orchestrator.text import dump_json
 from workers.interrupt import Interrupt
 from workers.providers import embeddings, files, replies
+from workers.providers.access import Access
 from workers.providers.connections import Connections
 from workers.providers.error_responses import document_of, reply_or_raise, unreadable
 from workers.providers.faults import TransientError
-from workers.providers.redaction import Redactor
 from workers.providers.replies import Count
 from workers.providers.schemas import openai_format
 from workers.settings import ProviderSettings
@@ -32,8 +31,7 @@ _REASONING_FIELDS = ("reasoning", "reasoning_content", "reasoning_details")
 
 class ChatCompletions:
     def __init__(self, settings: ProviderSettings) -> None:
-        key = settings.read_key()
-        host = list_provider_at(settings.base_url)
+        host = "azure" if settings.kind == "azure" else list_provider_at(settings.base_url)
         is_openai = host in ("openai", "azure")
         self._settings = settings
         # A server that ignores the newer field writes without limit. One that rejects the older says so.
@@ -42,11 +40,9 @@ class ChatCompletions:
         self._limit_field_of: dict[str, str] = {}
         # An unknown host may be a proxy for OpenAI. Some of the other vendors reject the field.
         self._send_store = (is_openai or host is None) if settings.send_store is None else settings.send_store
-        self._redactor = Redactor(key)
-        key_headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self._connections = Connections(
-            settings, self._open_sdk, openai.OpenAIError, key_headers, self._redactor
-        )
+        access = Access(settings)
+        self._redactor = access.redactor
+        self._connections = Connections(settings, self._open_sdk, openai.OpenAIError, access)
 
     def complete(
         self,
@@ -60,6 +56,16 @@ class ChatCompletions:
         files.check_sendable(request)
         if request.embed:
             return self._embed(request, settings, headers, interrupt)
+        return self._chat(request, settings, max_tokens, headers, interrupt)
+
+    def _chat(
+        self,
+        request: Request,
+        settings: ModelSettings,
+        max_tokens: int,
+        headers: Mapping[str, str],
+        interrupt: Interrupt,
+    ) -> Reply:
         limit_field = self._limit_field_of.get(settings.name, self._limit_field)
         body = _body(request, settings) | {limit_field: max_tokens}
         if self._send_store:
@@ -98,12 +104,19 @@ class ChatCompletions:
 
     def _open_sdk(self, http: httpx2.Client) -> openai.OpenAI:
         # Without some key the SDK looks for one in the environment. The connection sends the real one.
-        return openai.OpenAI(
-            api_key="unused",
-            base_url=self._settings.base_url,
-            max_retries=0,
-            timeout=http.timeout,
-            http_client=http,
+        shared: dict[str, Any] = {
+            "api_key": "unused",
+            "max_retries": 0,
+            "timeout": http.timeout,
+            "http_client": http,
+        }
+        settings = self._settings
+        if settings.kind != "azure":
+            return openai.OpenAI(base_url=settings.base_url, **shared)
+        if settings.api_version is None:
+            return openai.OpenAI(base_url=f"{settings.azure_endpoint}/openai/v1", **shared)
+        return openai.AzureOpenAI(
+            base_url=f"{settings.azure_endpoint}/openai", api_version=settings.api_version, **shared
         )
 
 
@@ -168,10 +181,7 @@ def _message(message: Message) -> dict[str, object]:
 
 
 def _tool_call(call: ToolCall, signature: object) -> dict[str, object]:
-    arguments = call.arguments
-    if replies.arguments_object(arguments) is None:
-        arguments = dump_json(replies.wrapped_arguments(arguments))
-    function = {"name": call.name or "unnamed", "arguments": arguments}
+    function = {"name": call.name or "unnamed", "arguments": replies.sendable_arguments(call.arguments)}
     extra = {"extra_content": signature} if signature else {}
     return {"id": call.id, "type": "function", "function": function, **extra}
 
@@ -256,13 +266,13 @@ def _reply(completion: _Completion, request: Request) -> Reply:
     return Reply(
         message=message,
         stop=stop,
-        usage=_usage(completion.usage, message),
+        usage=usage_of(completion.usage, message),
         served_model=completion.model,
         fingerprint=completion.system_fingerprint,
     )
 
 
-def _usage(reported: object, message: Message) -> Usage | None:
+def usage_of(reported: object, message: Message) -> Usage | None:
     try:
         counts = _Counts.model_validate(reported)
     except ValidationError:

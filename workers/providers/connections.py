@@ -17,10 +17,10 @@ from typing import Any, Protocol
 import httpx2
 from pydantic_core import PydanticSerializationError, to_json
 
-from orchestrator.text import dump_json
+from orchestrator.text import dump_json, load_json
 from workers.interrupt import Interrupt, InterruptedWorkError
+from workers.providers.access import Access, Authorize
 from workers.providers.faults import AbortedError, TransientError
-from workers.providers.redaction import Redactor
 from workers.settings import ProviderSettings
 
 MAX_RESPONSE_BYTES = 32 * 2**20
@@ -37,7 +37,9 @@ class Sdk(Protocol):
     @property
     def user_agent(self) -> str: ...
 
-    def post(self, path: str, *, cast_to: type[httpx2.Response], content: bytes) -> httpx2.Response: ...
+    def post(
+        self, path: str, *, cast_to: type[httpx2.Response], body: Any = None, content: bytes | None = None
+    ) -> httpx2.Response: ...
 
 
 class Connections:
@@ -46,19 +48,17 @@ class Connections:
         settings: ProviderSettings,
         open_sdk: Callable[[httpx2.Client], Sdk],
         sdk_error: type[Exception],
-        key_headers: Mapping[str, str],
-        redactor: Redactor,
+        access: Access,
     ) -> None:
         self._settings = settings
         self._open_sdk = open_sdk
         self._errors = (sdk_error, httpx2.HTTPError, OSError)
-        self._redactor = redactor
+        self._access = access
         self._headers = {
             "Host": httpx2.URL(settings.base_url).netloc.decode(),
             "Accept": "application/json",
             "Accept-Encoding": "identity",
             "Content-Type": "application/json",
-            **key_headers,
         }
         self._tls = _tls_context()
         self._lock = threading.Lock()
@@ -75,13 +75,17 @@ class Connections:
     ) -> httpx2.Response:
         """The whole response, whatever its status. Raises `ProviderError` if there is none."""
         content = _encode(body)
+        # A cloud's SDK works out the path from the body, so it must get that unencoded.
+        is_routed = self._settings.kind in ("bedrock", "vertex") or self._settings.api_version
+        payload: dict[str, Any] = {"body": load_json(content)} if is_routed else {"content": content}
+        authorize = self._access.authorizer(interrupt)
         trouble = None
         with self._borrow() as connection:
-            connection.begin({**headers, **self._headers})
+            connection.begin({**headers, **self._headers}, authorize)
             # A fault is raised outside the handlers, so that it carries no SDK error with a key in it.
             try:
                 with interrupt.waking(connection.cut):
-                    connection.sdk.post(path, cast_to=httpx2.Response, content=content)
+                    connection.sdk.post(path, cast_to=httpx2.Response, **payload)
             except InterruptedWorkError:
                 trouble = "interrupted"
             except self._errors as error:
@@ -96,7 +100,7 @@ class Connections:
         if was_cut:
             trouble = f"timed out after {self._settings.timeout_seconds:g} s"
         what = "the reply was lost" if sent else "the request could not be sent"
-        raise TransientError(self._redactor.fault(f"{what}: {trouble}"), billed=sent)
+        raise TransientError(self._access.redactor.fault(f"{what}: {trouble}"), billed=sent)
 
     def close(self) -> None:
         with self._lock:
@@ -159,13 +163,14 @@ class _Connection:
         self.sent = False
         self.was_cut = False
         self._headers: Mapping[str, str] = {}
+        self._authorize: Authorize = lambda request: None
         self._tunnelling = False
         self._socket: socket.socket | None = None
         self._handle: socket.socket | None = None
         self._lock = threading.Lock()
 
-    def begin(self, headers: Mapping[str, str]) -> None:
-        self._headers = headers
+    def begin(self, headers: Mapping[str, str], authorize: Authorize) -> None:
+        self._headers, self._authorize = headers, authorize
         self._watch(self._socket)
 
     def end(self) -> None:
@@ -200,6 +205,7 @@ class _Connection:
             if name in _SDK_HEADERS or name.startswith("x-stainless-")
         }
         request.headers = httpx2.Headers({**self._headers, **kept, "User-Agent": self.sdk.user_agent})
+        self._authorize(request)
         request.extensions["trace"] = self._on_event
 
     def _on_event(self, event: str, details: dict[str, Any]) -> None:

@@ -31,7 +31,10 @@ _REFUSAL_CODES = {"content_filter", "content_policy_violation"}
 # These stop a job, so they count only at the start: further on, a server may be quoting the request.
 _QUOTA = re.compile(r"your credit balance is too low|you have reached your specified [\w ]*usage limits")
 _BAD_KEY = re.compile(r"(incorrect|invalid) api key|api key not valid")
-_UNKNOWN_MODEL = re.compile(r"invalid model|model not exist|\S+ is not a valid model")
+_UNKNOWN_MODEL = re.compile(
+    r"invalid model|model not exist|\S+ is not a valid model"
+    r"|the provided model identifier is invalid|invocation of model id \S+ with on-demand"
+)
 
 # llama.cpp answers this with a 500.
 _UNSUPPORTED = re.compile(r"\w+ input is not supported")
@@ -56,7 +59,7 @@ def reply_or_raise(
 ) -> Reply:
     """An overflow or a refusal is the model's answer, and is returned. Any other error is raised."""
     error = _error_in(document)
-    said = str(error.get("message") or error.get("detail") or response.text)
+    said = str(error.get("message") or error.get("Message") or error.get("detail") or response.text)
     words = said[:400].lower()
     codes = {str(error.get("code")), str(error.get("type"))}
     status = _status_within(error, codes) if response.is_success else response.status_code
@@ -72,7 +75,7 @@ def reply_or_raise(
             return Reply(message=Message(role="assistant"), stop=stop, usage=None if billed else Usage())
     if kind := _fatal_kind(status, codes, words, explained=bool(error)):
         raise FatalError(message, kind=kind, billed=billed)
-    if status in (408, 409, 429) or (status >= 500 and not _UNSUPPORTED.match(words)):
+    if status in (408, 409, 424, 429) or (status >= 500 and not _UNSUPPORTED.match(words)):
         raise TransientError(message, billed=billed, retry_after=_retry_after(response.headers))
     if status < 400 or status in (404, 405):
         message += " (check the provider's base_url; redirects are not followed)"

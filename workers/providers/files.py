@@ -21,15 +21,25 @@ def check_sendable(request: Request) -> None:
 
 
 def openai_part(file: Attachment) -> dict[str, Any]:
-    url = f"data:{file.media_type};base64,{_encoded(file)}"
+    url = _data_url(file)
     if file.media_type == PDF:
         return {"type": "file", "file": {"filename": f"{file.hash[:8]}.pdf", "file_data": url}}
     return {"type": "image_url", "image_url": {"url": url} | ({"detail": file.detail} if file.detail else {})}
 
 
+def responses_part(file: Attachment) -> dict[str, Any]:
+    if file.media_type == PDF:
+        return {"type": "input_file", **openai_part(file)["file"]}
+    return {"type": "input_image", "image_url": _data_url(file), "detail": file.detail or "auto"}
+
+
 def anthropic_block(file: Attachment) -> dict[str, Any]:
     source = {"type": "base64", "media_type": file.media_type, "data": _encoded(file)}
     return {"type": "document" if file.media_type == PDF else "image", "source": source}
+
+
+def _data_url(file: Attachment) -> str:
+    return f"data:{file.media_type};base64,{_encoded(file)}"
 
 
 def _encoded(file: Attachment) -> str:

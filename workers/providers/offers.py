@@ -9,6 +9,8 @@ def offer_of(name: str, provider: ProviderSettings) -> Offer:
     return Offer(
         name=name,
         kind=provider.kind,
+        api=provider.wire,
+        deployments=provider.deployments,
         list_provider=provider.list_provider,
         prices=provider.prices,
         models=None if provider.models is None else list(provider.models),

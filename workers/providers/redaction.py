@@ -10,17 +10,31 @@ from orchestrator.text import storable
 _MASK = "[key]"
 # A server that rejects a request may quote it, attachments and all.
 _FILE = re.compile(r"""(base64,|data\\?["']: ?\\?["'])[A-Za-z0-9+/=\\]{16,}""")
+_SIGNATURE = re.compile(r"(?<=Signature=)[0-9a-f]{64}")
+_ANY_DIGEST = re.compile(r"[0-9a-f]{64}")
+# Far more than are renewed while one call lasts.
+_MOST_LEARNED = 64
 
 
 class Redactor:
-    def __init__(self, key: str | None) -> None:
-        self._forms = {key, quote(key, safe=""), html.escape(key), key.replace("/", r"\/")} if key else set()
+    def __init__(self, key: str | None, *, signs: bool = False) -> None:
+        self._key_forms = self._forms = _forms(key) if key else set()
+        self._learned: list[str] = []
+        self._signs = signs
         # Local servers take a word such as `ollama` for a key. Masking that would change a model's answers.
         self._is_secret = key is not None and (len(key) >= 12 or (len(key) >= 8 and not key.isalpha()))
 
+    def learn(self, *secrets: str | None) -> None:
+        """Mask these too. One thread may call this while others mask."""
+        fresh = [secret for secret in secrets if secret]
+        self._learned = [*(old for old in self._learned if old not in fresh), *fresh][-_MOST_LEARNED:]
+        self._forms = self._key_forms.union(*map(_forms, self._learned))
+        self._is_secret = True
+
     def fault(self, text: str) -> str:
         """One short line, fit for a log, a terminal and the database."""
-        line = " ".join(_FILE.sub(r"\1[file]", self._mask(text))[:2000].split())
+        text = _ANY_DIGEST.sub(_MASK, self._mask(text)) if self._signs else self._mask(text)
+        line = " ".join(_FILE.sub(r"\1[file]", text)[:2000].split())
         return storable("".join(char if char.isprintable() else "\ufffd" for char in line), 600)
 
     def document(self, value: Any) -> Any:
@@ -37,4 +51,8 @@ class Redactor:
     def _mask(self, text: str) -> str:
         for form in self._forms:
             text = text.replace(form, _MASK)
-        return text
+        return _SIGNATURE.sub(_MASK, text) if self._signs else text
+
+
+def _forms(key: str) -> set[str]:
+    return {key, quote(key, safe=""), html.escape(key), key.replace("/", r"\/")}

@@ -51,6 +51,10 @@ def wrapped_arguments(text: str) -> dict[str, Any]:
     return {"INVALID_JSON": text}
 
 
+def sendable_arguments(text: str) -> str:
+    return dump_json(wrapped_arguments(text)) if arguments_object(text) is None else text
+
+
 def believable(usage: Usage, message: Message) -> Usage | None:
     """Servers that do not count report zeros, which would price a call at nothing."""
     wrote = message.content or message.tool_calls

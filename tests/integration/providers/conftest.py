@@ -1,3 +1,6 @@
+import importlib
+import os
+
 import pytest
 
 from orchestrator.calls.messages import Message, Request
@@ -8,6 +11,19 @@ from workers.providers.registry import open_provider
 from workers.settings import ProviderSettings
 
 KEY = "sk-test/0123456789abcdef"
+
+_NEEDS = {
+    "responses": {"kind": "openai", "api": "responses"},
+    "azure-dated": {"kind": "azure", "api_version": "2024-10-21"},
+    "azure-responses": {"kind": "azure", "api": "responses"},
+    "azure-messages": {"kind": "azure", "api": "messages"},
+    "bedrock": {"region": "eu-west-1"},
+    "vertex": {"region": "europe-west1", "project": "acme"},
+}
+
+
+def require_extra(name):
+    return importlib.import_module(name) if os.environ.get("CI") else pytest.importorskip(name)
 
 
 class Caller:
@@ -20,8 +36,11 @@ class Caller:
 
     def open(self, url=None, **settings):
         self.close()
-        base_url = (url or self.server.url) + ("/v1" if self.kind == "openai" else "")
-        given = {"kind": self.kind, "base_url": base_url, "api_key_env": "LOOPBACK_KEY"} | settings
+        base_url = (url or self.server.url) + (
+            "/v1" if self.kind in ("openai", "responses", "vertex") else ""
+        )
+        given = {"kind": self.kind, "base_url": base_url, "api_key_env": "LOOPBACK_KEY"}
+        given |= _NEEDS.get(self.kind, {}) | settings
         self.provider = open_provider(ProviderSettings(**given))
 
     def close(self):
@@ -55,6 +74,8 @@ def kind(request):
 @pytest.fixture
 def model(kind, monkeypatch):
     monkeypatch.setenv("LOOPBACK_KEY", KEY)
+    if kind == "bedrock":
+        require_extra("botocore")
     with ModelServer() as server:
         caller = Caller(kind, server)
         caller.open()

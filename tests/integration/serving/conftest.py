@@ -4,7 +4,7 @@ import openai
 import pytest
 
 from orchestrator.jobs.spec import ModelSettings
-from tests.integration.providers.conftest import kind, model  # noqa: F401
+from tests.integration.providers.conftest import model  # noqa: F401
 from workers import serving
 from workers.gateway.conversation import Conversation
 from workers.interrupt import Interrupt
@@ -52,6 +52,11 @@ class Door:
         return httpx2.Response(
             served.status, headers={"content-type": served.content_type}, content=served.body
         )
+
+
+@pytest.fixture(params=["openai", "anthropic", "responses"])
+def kind(request):
+    return request.param
 
 
 @pytest.fixture

@@ -150,6 +150,8 @@ def test_structured_output(door, streamed, ask):
 )
 def test_the_choice_of_tool_crosses_wires(door, kind, asked, for_anthropic):
     expected = for_anthropic if kind == "anthropic" else asked
+    if kind == "responses" and isinstance(asked, dict):
+        expected = {"type": "function", "name": "find"}
     tools = [{"type": "function", "function": {"name": "find", "parameters": ORDER}}]
     chat(door, False, messages=HELLO, tools=tools, tool_choice=asked)
     assert door.sent["tool_choice"] == expected
@@ -167,6 +169,8 @@ def test_json_mode_is_an_instruction_where_the_wire_lacks_it(door, kind):
     door.openai.chat.completions.create(model="m", messages=HELLO, response_format={"type": "json_object"})
     if kind == "anthropic":
         assert "one JSON object" in door.sent["system"]
+    elif kind == "responses":
+        assert door.sent["text"] == {"format": {"type": "json_object"}}
     else:
         assert door.sent["response_format"] == {"type": "json_object"}
 
@@ -230,3 +234,16 @@ def test_a_refusal_is_not_retried(door):
     with pytest.raises(anthropic.BadRequestError, match="web_search_20250305"):
         message(door, False, messages=HELLO, tools=[{"type": "web_search_20250305", "name": "web_search"}])
     assert (door.calls, door.caller.server.requests) == (2, [])
+
+
+def test_each_turn_gets_its_own_reasoning_back_though_ids_repeat(door):
+    door.answers(*(Say(tool_calls=[("find", {"id": n}, "c")], thinking=f"Thought {n}") for n in "AB"), "Done")
+    messages = [*HELLO]
+    for _ in range(2):
+        (call,) = chat(door, False, messages=messages).choices[0].message.tool_calls
+        messages.append({"role": "assistant", "tool_calls": [call.model_dump()]})
+        messages.append({"role": "tool", "tool_call_id": call.id, "content": "Leeds"})
+    chat(door, False, messages=messages)
+    first, second = (str(each.native) for each in door.prepared.request.messages if each.tool_calls)
+    assert "Thought A" in first
+    assert "Thought B" in second
