@@ -50,6 +50,8 @@ def offered_price(offer: Offer, name: str, *, embeds: bool = False) -> Price | N
     if offer.kind == "azure" and name not in offer.deployments:
         return None
     model = offer.deployments.get(name, name)
+    # Nothing says beforehand that a step of a team's program will only embed, except its model.
+    embeds = embeds or "embedding" in model
     return find_price(
         model, kind=offer.kind, list_provider=offer.list_provider, overrides=offer.prices, embeds=embeds
     )

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from decimal import Decimal
 
 import pytest
 from pydantic import ValidationError
@@ -156,6 +157,12 @@ def test_a_deployment_is_priced_as_its_model_and_never_by_its_name():
     assert [input_rate(table, name) for name in ("gpt-4o-mini", "tuned", "gpt-4.1")] == [2, 7, None]
     assert input_rate(BEDROCK, "global.anthropic.claude-sonnet-4-5-20250929-v1:0") == 3
     assert input_rate(VERTEX, "claude-sonnet-4-5@20250929") == 3
+
+
+def test_an_embedding_model_has_its_price_in_any_step():
+    assert input_rate(AZURE | {"deployments": {"search": "text-embedding-3-small"}}, "search") == Decimal(
+        "0.02"
+    )
 
 
 def test_a_setting_is_judged_by_the_api_that_would_carry_it():
