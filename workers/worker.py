@@ -20,21 +20,21 @@ from orchestrator import logs
 from orchestrator.database.engine import OUTAGES, connect, describe_outage, naming_outages, statement
 from orchestrator.database.migrate import require_current
 from orchestrator.errors import UnavailableError
-from orchestrator.providers.catalogue import Offer
 from orchestrator.sandboxes import owners
 from orchestrator.work.processes import Process
 from workers import wakeups
 from workers.gateway.limits import RateLimits
 from workers.gateway.sending import Endpoint
 from workers.leases import Leases
-from workers.model_lists import following_lists, sdk_notices
+from workers.model_lists import following_lists
+from workers.providers.offers import offer_of
 from workers.providers.registry import open_provider
 from workers.pulse import Pulse
 from workers.sandbox.backend import Backend
 from workers.sandbox.containers import Containers, Owner
 from workers.sandbox.reaping import Reaper
 from workers.sandbox.registry import open_backend
-from workers.settings import ProviderSettings, Settings
+from workers.settings import Settings
 from workers.timing import lease_seconds
 from workers.trials.runner import Runner
 from workers.wakeups import Wakeups
@@ -68,7 +68,7 @@ def run(
         stack.callback(engine.dispose)
         stack.callback(heartbeat_engine.dispose)
         require_current(engine)
-        offers = [_offer(name, provider) for name, provider in settings.providers.items()]
+        offers = [offer_of(name, provider) for name, provider in settings.providers.items()]
         process = Process("worker", concurrency, offers)
         with naming_outages(), statement(engine) as db:
             owner = Owner(owners.installation(db), process.id)
@@ -90,18 +90,6 @@ def run(
         Worker(
             Runner(engine, leases, backend, endpoints), leases, broker, backend, grace_seconds, pulse
         ).run()
-
-
-def _offer(name: str, provider: ProviderSettings) -> Offer:
-    return Offer(
-        name=name,
-        kind=provider.kind,
-        list_provider=provider.list_provider,
-        prices=provider.prices,
-        models=None if provider.models is None else list(provider.models),
-        lifecycle=provider.lifecycle,
-        sdk_notices=sdk_notices(provider),
-    )
 
 
 class Worker:

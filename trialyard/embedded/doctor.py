@@ -89,6 +89,8 @@ def _bwrap() -> Path:
 def _providers(settings: Settings) -> Iterator[Finding]:
     for name, provider in settings.providers.items():
         key = f"has its key in {provider.api_key_env}" if provider.api_key_env else "uses no key"
+        if provider.identity:
+            key = f"signs in with the {provider.identity}'s identity"
         yield Finding("ok", "provider", f"{name} at {provider.base_url} {key}")
     if not settings.providers:
         fix = "Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a server in trialyard.toml."

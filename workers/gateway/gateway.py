@@ -91,8 +91,9 @@ class Gateway:
     def model_for(self, step: str, wishes: Mapping[str, object]) -> StepModel:
         """The step's model, with a program's own settings. Raises ValueError for one that it cannot take."""
         model = self._job.plan.models[step]
-        kind = REPLAY if model.recording else self._endpoints[model.settings.provider].settings.kind
-        return model.model_copy(update={"settings": with_wishes(model.settings, wishes, kind)})
+        provider = None if model.recording else self._endpoints[model.settings.provider].settings
+        kind, api = (provider.kind, provider.api) if provider else (REPLAY, None)
+        return model.model_copy(update={"settings": with_wishes(model.settings, wishes, kind, api)})
 
     def enter(self, step: str, model: StepModel, request: Request) -> Entered:
         """Give a call its place among the trial's. Calls may then be answered at once, in any order."""

@@ -9,7 +9,9 @@ from orchestrator.jobs.spec import ModelSettings
 from orchestrator.providers.kinds import unsupported_settings
 
 
-def with_wishes(job: ModelSettings, wishes: Mapping[str, object], kind: str) -> ModelSettings:
+def with_wishes(
+    job: ModelSettings, wishes: Mapping[str, object], kind: str, api: str | None = None
+) -> ModelSettings:
     """The job's settings win, and the program can only lower the output limit. Raises ValueError."""
     merged = dict(wishes) | job.model_dump(exclude_none=True)
     limit = wishes.get("max_tokens")
@@ -20,6 +22,7 @@ def with_wishes(job: ModelSettings, wishes: Mapping[str, object], kind: str) -> 
         settings = ModelSettings.model_validate(merged)
     except ValidationError as error:
         raise ValueError(str(problems_of(error)[0])) from None
-    if unsupported := unsupported_settings(kind, settings):
+    # Cache marks change no answer, and the APIs that lack them cache unasked.
+    if unsupported := [name for name in unsupported_settings(kind, settings, api) if name != "cache"]:
         raise ValueError(f"`{unsupported[0]}` is not a setting for {job.model}, which serves this step")
     return settings
