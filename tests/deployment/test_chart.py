@@ -119,6 +119,7 @@ def test_every_sandbox_setting_reaches_the_worker_as_it_was_given(tmp_path):
         "cpus": 0.5,
         "start_seconds": 12,
         "installation": "copy",
+        "packages": {"index_url": "https://index.example/simple", "seconds": 5, "max_mb": 6, "cache_mb": 7},
     }
     of_pods = {
         "pull_secrets": ["login"],
