@@ -16,7 +16,7 @@ def check_state(record: Record, expected: Expected, context: Context) -> Finding
         return None
     leeway = Leeway.of(expected)
     writes = [turn for turn in record.turns if isinstance(turn, ToolUse) and turn.changes]
-    actual = after(context.start, (change for turn in writes for change in turn.changes))
+    actual = after(context.start, (*(change for turn in writes for change in turn.changes), *record.left))
     wanted = expected_state(expected, context) if expected.fixes_state else actual
     found = list(mismatches(wanted, actual, leeway))
     protected = protected_changes(expected, context.start, actual)
@@ -24,7 +24,7 @@ def check_state(record: Record, expected: Expected, context: Context) -> Finding
         sorting: tuple[str, str] | None
         if not differ(context.start, actual, leeway):
             sorting = "no_change", "the state was left as it started"
-        elif expected.changes or expected.removed or context.end_state is None:
+        elif expected.changes or expected.removed or record.left or context.end_state is None:
             sorting = _sort_by_paths(context.start, wanted, actual, leeway)
         else:
             sorting = _sort_by_tools(context.start, writes, Counter(context.end_state.changed_by), leeway)

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue, StrictBool, field_validator, model_validator
+from pydantic import AfterValidator, Field, JsonValue, StrictBool, field_validator, model_validator
 
 from orchestrator.documents import YamlFile, decode, unix_line_ends
 from orchestrator.errors import BadInputError, choices
@@ -29,7 +29,7 @@ _KEYS: dict[Kind, set[str]] = {
     "agent": _OF_A_MODEL,
     "code": {"code", "arguments", "schema", "on_fail"},
     "checks": {"checks", "on_fail"},
-    "program": {"command", "entrypoint", "steps", "models", "tools", "schema"},
+    "program": {"command", "entrypoint", "steps", "models", "tools", "schema", "database", "leaves"},
 }
 _IMPLIED: dict[str, Kind] = {
     "code": "code",
@@ -45,6 +45,16 @@ class PipelineContent:
     name: str | None
     pipeline: Pipeline
     hash: str
+
+
+def _check_inner_path(path: str) -> str:
+    path = posixpath.normpath(path)
+    if path.partition("/")[0] in ("", ".", "..") or not path.isprintable():
+        raise ValueError("must be a file within the folder that the program starts in")
+    return path
+
+
+_InnerPath = Annotated[str, AfterValidator(_check_inner_path)]
 
 
 class _WrittenStep(Input):
@@ -67,6 +77,8 @@ class _WrittenStep(Input):
     steps: list[Name] | None = Field(default=None, max_length=MAX_STEPS)
     models: dict[str, Name] | None = Field(default=None, max_length=MAX_STEPS)
     tools: Literal["environment", "own"] | None = None
+    database: _InnerPath | None = None
+    leaves: list[_InnerPath] | None = Field(default=None, max_length=100)
 
     @model_validator(mode="before")
     @classmethod
@@ -130,6 +142,8 @@ class _WrittenStep(Input):
             raise ValueError(f"a step of kind {self.kind} needs `{self.kind}`")
         if self.kind == "program" and (self.command is None) == (self.entrypoint is None):
             raise ValueError("a program needs either `command` or `entrypoint`")
+        if self.tools == "environment" and (self.database or self.leaves):
+            raise ValueError("the end state is either what it leaves or what the environment's tools make")
         if reserved := sorted(RESERVED_NAMES.intersection(self.inner_steps)):
             raise ValueError(f"the step name {reserved[0]!r} is reserved")
         if self.checks and not (self.checks.required or self.checks.allowed or self.checks.quotes):
@@ -161,6 +175,10 @@ def read_pipeline(files: Mapping[str, bytes]) -> PipelineContent:
     others = {name: raw for name, raw in files.items() if name != path}
     names = [step.name for step in written.steps]
     steps = tuple(_StepReader(file, others, names, at).read(step) for at, step in enumerate(written.steps))
+    conversing = [step for step in steps if step.converses]
+    if len(conversing) > 1 and any(step.program and step.program.keeps_state for step in conversing):
+        message = "a program with `database` or `leaves` must be the pipeline's only program or agent"
+        raise BadInputError(file.problem(message, "steps"))
     taken = set(names)
     for at, step in enumerate(written.steps):
         if shared := sorted(taken.intersection(step.inner_steps)):
@@ -228,7 +246,9 @@ class _StepReader:
             entrypoint=step.entrypoint,
             steps=tuple(step.inner_steps),
             models=step.models or {},
-            own_tools=step.tools == "own",
+            own_tools=step.tools == "own" or bool(step.database or step.leaves),
+            database=step.database,
+            leaves=tuple(step.leaves or ()),
         )
 
     def _template(self, key: str, text: str | None, name: str | None) -> str | None:

@@ -39,6 +39,14 @@ class Program(Value):
     """The step that each model name in its code stands for."""
     own_tools: bool = False
     """It is offered none of the environment's."""
+    database: str | None = None
+    """The SQLite file that it starts with the test set's state in, and whose tables are its end state."""
+    leaves: tuple[str, ...] = ()
+    """The files that are its end state, each under its own name."""
+
+    @property
+    def keeps_state(self) -> bool:
+        return self.database is not None or bool(self.leaves)
 
 
 class Step(Value):

@@ -65,6 +65,8 @@ class StepRun(Value):
 class Record(Value):
     turns: tuple[Turn, ...] = ()
     """The end state is the starting state with the changes of these turns applied in order."""
+    left: tuple[Change, ...] = ()
+    """How the files that a program left behind differ from the starting state. These apply last."""
     output: JsonValue = None
     """The pipeline's output. An agent's is its last reply."""
     output_step: str | None = None

@@ -272,3 +272,24 @@ def test_calls_to_a_programs_own_tools_are_graded_from_the_journal(service, mode
         "1",
         "Done.",
     ]
+
+
+@pytest.mark.parametrize(
+    ("source", "category"),
+    [
+        ("stock['nails'] -= 1; open('note.txt', 'w').write('sold')", None),
+        ("stock['nails'] -= 1", "skipped_change"),
+        ("stock['nails'] -= 1; del stock['glue']; open('note.txt', 'w').write('sold')", "unwanted_change"),
+        ("stock['nails'] = float('nan')", "invalid_output"),
+    ],
+)
+def test_the_files_that_a_program_leaves_are_its_end_state(service, source, category):
+    files = {
+        "test-set.yaml": "environment: {own_tools: []}",
+        "environment/state.json": '{"stock.json": {"nails": 5, "glue": 1}}',
+    }
+    changes = {"/stock.json/nails": 4, "/note.txt": "sold"}
+    test_set = one_case(service, files, input="Sell a nail.", expected={"changes": changes})
+    source = f"stock = json.load(open('stock.json'))\n{source}\njson.dump(stock, open('stock.json', 'w'))"
+    trial, _ = run(service, source, COMMAND | {"leaves": ["stock.json", "note.txt"]}, test_set)
+    assert trial["category"] == category, trial["cause"]

@@ -48,6 +48,10 @@ def _lay_out(trial: Trial, order: dict[str, Any]) -> None:
             _put(file.relative_to(source), file.read_bytes())
     for name, content in order["files"].items():
         _put(name, binascii.a2b_base64(content))
+    if order["script"] is not None:
+        from .leavings import make_database
+
+        make_database(_WORK / order["database"], order["script"])
     for name, value in (("input", trial.input), ("context", order["context"])):
         (_HOME / f"{name}.json").write_text(json.dumps(value), encoding="utf-8")
 
@@ -105,7 +109,7 @@ class _Run:
         ended, tell_ended = os.pipe()
         self._selector.register(self._wire, selectors.EVENT_READ, self._receive)
         self._selector.register(log, selectors.EVENT_READ, lambda: self._follow(log))
-        self._selector.register(ended, selectors.EVENT_READ, lambda: self._report(process, log, ended))
+        self._selector.register(ended, selectors.EVENT_READ, lambda: self._report(process, log, ended, order))
         # Were this thread to write to the door, it and the worker could each wait for the other to read.
         sender = threading.Thread(target=self._send)
         sender.start()
@@ -159,7 +163,7 @@ class _Run:
             self._unsent.put(({"type": "printed", "text": self._decode(printed)}, 0))
         return bool(printed)
 
-    def _report(self, process: subprocess.Popen[bytes], log: int, ended: int) -> None:
+    def _report(self, process: subprocess.Popen[bytes], log: int, ended: int, order: dict[str, Any]) -> None:
         with suppress(OSError):
             os.killpg(process.pid, signal.SIGKILL)
         self._pass_on(log)
@@ -170,6 +174,10 @@ class _Run:
         exited = {"type": "exited", "status": process.returncode, "output": None}
         try:
             exited["output"] = _read_output()
+            if order["database"] or order["leaves"]:
+                from .leavings import read_left
+
+                exited.update(read_left(_WORK, order["database"], order["leaves"]))
         except (OSError, ValueError) as error:
             exited["problem"] = str(error)
         self._unsent.put((exited, 0))

@@ -70,6 +70,10 @@ class RunProgram(Value):
     files: dict[str, str]
     """Put there before it starts: Base64 by path, from the folder that it starts in."""
     context: dict[str, JsonValue]
+    database: str | None
+    script: str | None
+    """The SQL that makes the database."""
+    leaves: tuple[str, ...]
 
 
 class Knock(Value):
@@ -104,6 +108,9 @@ class Exited(Value):
     """Minus the signal's number, if one ended it."""
     output: str | None
     """The text of its output file."""
+    tables: dict[str, JsonValue] = Field(default_factory=dict)
+    files: dict[str, JsonValue] = Field(default_factory=dict)
+    """Those of `leaves` that are there."""
     problem: str | None = None
     """Why what it left cannot be read."""
 

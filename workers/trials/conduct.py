@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from pydantic import JsonValue, TypeAdapter
@@ -11,6 +11,7 @@ from orchestrator.calls.messages import Attachment, Message, Reply, Request, Too
 from orchestrator.grading.fields.filled import form_in
 from orchestrator.pipelines.outputs import giver_of_output, subject_of, verdict_of
 from orchestrator.pipelines.steps import Pipeline, Program, Step
+from orchestrator.testsets.environment import Change
 from orchestrator.text import storable
 from orchestrator.trials.record import Failure, Record, Speech, StepRun, ToolUse, Turn
 from workers import clock
@@ -34,6 +35,7 @@ from workers.sandbox.frames import (
 from workers.trials import results
 from workers.trials.customer import Customer
 from workers.trials.desk import Desk
+from workers.trials.leavings import Start
 from workers.trials.meter import Meter, Running
 from workers.trials.program import ProgramRun
 
@@ -58,6 +60,7 @@ class Task:
     inherited: Sequence[StepRun] = ()
     tools: Sequence[Tool] = ()
     ends_conversation: Sequence[str] = ()
+    start: Start = field(default_factory=Start)
 
 
 class Conductor:
@@ -68,6 +71,7 @@ class Conductor:
         self._task = task
         self._runs: list[StepRun] = []
         self._turns: list[Turn] = []
+        self._left: tuple[Change, ...] = ()
         self._agent_has_run = False
 
     def run(self) -> Record:
@@ -181,7 +185,8 @@ class Conductor:
             use_tool,
             partial(self._hear, customer) if customer else None,
         )
-        ProgramRun(self._doors.pipeline, self._meter, running, program, desk).run(names, task.attachments)
+        run = ProgramRun(self._doors.pipeline, self._meter, running, program, desk)
+        self._left += run.run(names, task.attachments, task.start)
 
     def _agent(self, step: Step, running: Running, words: Rendered) -> None:
         customer = self._join_conversation()
@@ -274,6 +279,7 @@ class Conductor:
             giver, output = last, None if is_verdict else last.output
         return Record(
             turns=tuple(self._turns),
+            left=self._left,
             output=output,
             output_step=giver.name,
             runs=tuple(runs),

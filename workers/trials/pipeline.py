@@ -13,6 +13,7 @@ from workers.sandbox.door import Door
 from workers.sandbox.frames import Ready, RunPipeline
 from workers.trials.conduct import FRAMES, Conductor, Doors, Task
 from workers.trials.customer import Customer
+from workers.trials.leavings import Start
 from workers.trials.library import LoadedJob, LoadedTestSet
 from workers.trials.meter import Meter
 
@@ -40,7 +41,8 @@ def run_pipeline(
         doors = _open(lambda bundle: stack.enter_context(open_sandbox(bundle)), job, test_set, case)
         content = test_set.content
         ends = content.manifest.environment.ends_conversation
-        task = Task(pipeline, case.input, attachments, inherited, content.tools, ends)
+        start = Start(test_set.start, test_set.bundle.files if test_set.bundle else {})
+        task = Task(pipeline, case.input, attachments, inherited, content.tools, ends, start)
         return Conductor(doors, Meter(gateway, job.setup.plan.caps), customer, task).run()
 
 

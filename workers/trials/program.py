@@ -9,6 +9,7 @@ from pydantic import JsonValue, TypeAdapter
 
 from orchestrator.calls.messages import Attachment
 from orchestrator.pipelines.steps import Program
+from orchestrator.testsets.environment import Change
 from orchestrator.text import load_json, storable
 from orchestrator.trials.record import Failure
 from workers import clock
@@ -18,6 +19,7 @@ from workers.sandbox.backend import RunawayError, SandboxError
 from workers.sandbox.door import BreachError, Door
 from workers.sandbox.frames import Dismiss, Done, Exited, Knock, Printed, ProgramFrame, RunProgram
 from workers.trials.desk import Desk
+from workers.trials.leavings import Start
 from workers.trials.meter import Meter, Running
 from workers.trials.relay import Relay
 
@@ -37,8 +39,12 @@ class ProgramRun:
         self._desk = desk
         self._relay = Relay(meter, running, program, desk)
 
-    def run(self, context: dict[str, JsonValue], attachments: Sequence[Attachment]) -> None:
+    def run(
+        self, context: dict[str, JsonValue], attachments: Sequence[Attachment], start: Start
+    ) -> tuple[Change, ...]:
+        """Gives the changes to the state that its files show."""
         files = {f"../attachments/{posixpath.basename(file.name)}": file.data for file in attachments}
+        files |= start.files_for(self._program)
         self._door.send(
             RunProgram(
                 command=self._program.command,
@@ -47,6 +53,9 @@ class ProgramRun:
                 has_tools=self._desk.has_tools,
                 files={path: base64.b64encode(raw).decode() for path, raw in files.items()},
                 context=context,
+                database=self._program.database,
+                script=start.script_for(self._program),
+                leaves=self._program.leaves,
             )
         )
         try:
@@ -59,6 +68,7 @@ class ProgramRun:
         self._door.send(Dismiss())
         while not isinstance(self._receive(), Done):
             pass
+        return start.changes(self._program, exited)
 
     def _serve(self) -> Exited:
         patience = _SHORTEST_WAIT
@@ -109,6 +119,8 @@ class ProgramRun:
         if exited.problem:
             raise FailedError(Failure(category="invalid_output", cause=exited.problem))
         if not (exited.output and exited.output.strip()):
+            if self._program.keeps_state:
+                return
             raise self._crash("the program exited without writing its output to $TRIALYARD_OUTPUT")
         try:
             self._running.output = plain(load_json(exited.output))
