@@ -93,14 +93,13 @@ def _complete_job(db: sa.Connection, caller: Caller, job_id: str) -> Job:
 
 def _candidates(db: sa.Connection, caller: Caller, spec: ComparisonSpec, planned: Planned) -> list[Candidate]:
     pipeline, published = planned.pipeline, offers(db)
-    positions = {step.name: position for position, step in enumerate(pipeline.steps)}
     problems, found = [], []
     for step, listed in spec.candidates.items():
         if step not in pipeline.model_steps:
             message = f"no step of this name calls a model; {choices(step, pipeline.model_steps)}"
             problems.append(Problem(message=message, field=f"candidates.{step}"))
             continue
-        inherited = min(positions[step], len(pipeline.inheritable_steps()))
+        inherited = min(pipeline.position_of(step), len(pipeline.inheritable_steps()))
         for index, settings in enumerate(listed):
             field = f"candidates.{step}.{index}"
             try:
@@ -120,7 +119,7 @@ def _candidates(db: sa.Connection, caller: Caller, spec: ComparisonSpec, planned
         raise BadInputError(*problems)
     if not found:
         raise BadInputError.at("none differs from the baseline", field="candidates")
-    return sorted(found, key=lambda candidate: positions[candidate.step])
+    return sorted(found, key=lambda candidate: pipeline.position_of(candidate.step))
 
 
 def _require_price(model: StepModel, field: str) -> None:
@@ -147,7 +146,7 @@ def _notes(db: sa.Connection, planned: Planned, candidates: list[Candidate]) -> 
         yield from judge_notes(planned.plan.models | {each.step: each.model})
         if each.model.recording:
             yield f"The recording {each.model.recording} is replayed, so it counts as costing nothing."
-        if each.inherited_steps < names.index(each.step):
+        if each.inherited_steps < planned.pipeline.position_of(each.step):
             yield (
                 f"What the agent {names[each.inherited_steps]!r} does cannot be handed on, "
                 f"so each candidate for {each.step!r} runs again from there."

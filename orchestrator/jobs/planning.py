@@ -133,7 +133,9 @@ def _check_size(spec: JobSpec, count: int) -> None:
 def _check_fit(pipeline: Pipeline, test_set: StoredTestSet, *, has_customer: bool) -> None:
     if (has_customer or test_set.environment_hash) and not pipeline.has_agent:
         has = "an environment" if test_set.environment_hash else "cases with a customer"
-        raise BadInputError.at(f"the test set has {has}, so it needs a step of kind agent", field="pipeline")
+        raise BadInputError.at(
+            f"the test set has {has}, so it needs a step of kind agent or program", field="pipeline"
+        )
 
 
 def _models(db: sa.Connection, caller: Caller, spec: JobSpec, steps: list[str]) -> dict[str, StepModel]:

@@ -176,6 +176,8 @@ class EnvironmentSettings(Input):
     ends_conversation: tuple[Text, ...] = ()
     handoffs: tuple[Text, ...] | None = None
     """The tools that hand over to a person. Left out, those that end the conversation."""
+    own_tools: tuple[Text, ...] | None = Field(default=None, exclude_if=lambda names: names is None)
+    """Those that the agent brings along. With these, even none, a test set needs no tools.py."""
 
     @property
     def handoff_tools(self) -> tuple[str, ...]:

@@ -88,11 +88,12 @@ class TestSetContent:
 
 def read_test_set(files: Mapping[str, bytes], options: ImportOptions | None = None) -> TestSetContent:
     """Raises BadInputError with the first problems that it finds."""
-    problems = list(_layout_problems(files))
+    problems: list[Problem] = []
     has_environment = any(path.startswith(ENVIRONMENT) for path in files)
     manifest, declared = None, ImportOptions()
     with _collecting(problems):
         manifest, declared = _read_manifest(files.get(MANIFEST, b""), has_environment=has_environment)
+    problems[:0] = _layout_problems(files, needs_tools=not _has_own_tools(manifest))
     start: State = {}
     with _collecting(problems):
         start = _read_environment(files)
@@ -136,7 +137,8 @@ def read_test_set(files: Mapping[str, bytes], options: ImportOptions | None = No
 
 def check_against_environment(content: TestSetContent, tools: Sequence[Tool]) -> None:
     """Raises BadInputError for rules that name a tool or a place that the environment does not have."""
-    problems = list(islice(_environment_problems(content, {tool.name for tool in tools}), MAX_PROBLEMS))
+    names = {*(tool.name for tool in tools), *(content.manifest.environment.own_tools or ())}
+    problems = list(islice(_environment_problems(content, names), MAX_PROBLEMS))
     if problems:
         raise BadInputError(*problems)
 
@@ -151,7 +153,11 @@ def _collecting(problems: list[Problem]) -> Iterator[None]:
         problems.extend(error.problems)
 
 
-def _layout_problems(files: Mapping[str, bytes]) -> Iterator[Problem]:
+def _has_own_tools(manifest: Manifest | None) -> bool:
+    return manifest is not None and manifest.environment.own_tools is not None
+
+
+def _layout_problems(files: Mapping[str, bytes], *, needs_tools: bool) -> Iterator[Problem]:
     misnamed = _MISNAMED | (_MISPLACED if TOOLS in files else {})
     for path in files:
         if (meant := misnamed.get(path.lower())) and meant not in files:
@@ -162,7 +168,7 @@ def _layout_problems(files: Mapping[str, bytes]) -> Iterator[Problem]:
     for path in (DATABASES[0] + "-wal", DATABASES[0] + "-journal"):
         if files.get(path):
             yield Problem(message="holds writes that the database lacks; open and close it first", file=path)
-    if TOOLS not in files and any(path.startswith(ENVIRONMENT) for path in files):
+    if needs_tools and TOOLS not in files and any(path.startswith(ENVIRONMENT) for path in files):
         yield Problem(message="is missing; an environment's tools are defined there", file=TOOLS)
 
 
@@ -173,7 +179,7 @@ def _read_manifest(raw: bytes, *, has_environment: bool) -> tuple[Manifest, Impo
     manifest = Manifest.model_construct(**kept)
     rules = manifest.model_copy(update={"grading": manifest.grading.model_copy(update={"graders": ()})})
     given = rules.model_dump(include={"environment", "grading", "now"}, exclude_defaults=True)
-    if given and not has_environment:
+    if given and not (has_environment or _has_own_tools(manifest)):
         raise BadInputError(*(file.problem(_NEEDS_ENVIRONMENT, key) for key in given))
     return manifest, written.options or ImportOptions()
 
@@ -196,7 +202,7 @@ class _CaseReader:
         self._setting = setting
         self._path = setting.path
         self._manifest = manifest
-        self._has_environment = setting.has_environment
+        self._has_environment = setting.has_environment or _has_own_tools(manifest)
         self._lines: dict[str, int] = {}
         self._twins: dict[str, list[int]] = {}
         """The positions of the cases that have no id of their own, by the id that their input gives."""
@@ -294,6 +300,8 @@ class _CaseReader:
         if not self._has_environment and not expected.model_fields_set <= _WITHOUT_ENVIRONMENT:
             for name in expected.model_dump(exclude=set(_WITHOUT_ENVIRONMENT), exclude_defaults=True):
                 yield _NEEDS_ENVIRONMENT, f"expected.{name}"
+        if expected.actions and _has_own_tools(self._manifest) and TOOLS not in self._setting.files:
+            yield f"needs {TOOLS} to carry them out; state the `changes` instead", "expected.actions"
         if self._manifest is None:
             return
         if not (expected.can_fail or self._manifest.grading.can_fail):

@@ -229,6 +229,8 @@ def _check(engine: sa.Engine, content: TestSetContent, lock: Lock | None) -> Env
 
 def _examine(content: TestSetContent, check: EnvironmentCheck, needs: GradingNeeds) -> list[_Findings]:
     if content.environment_hash is None:
+        if content.manifest.environment.own_tools is not None:
+            check_against_environment(content, ())
         return [_Findings()] * len(content.cases)
     check_against_environment(content, check.tools)
     end_states = iter(check.end_states)

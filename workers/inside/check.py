@@ -15,6 +15,7 @@ from .catalogue import find_tools
 from .driver import finish
 from .environment import (
     DATABASE,
+    FOLDER,
     SCRIPT,
     Environment,
     LoadError,
@@ -42,11 +43,11 @@ def check(wire: Wire) -> None:
     start = None
     try:
         read_policy()
-        module = import_tools()
+        module = None if _is_only_a_state() else import_tools()
         if database := open_database():
             start = _checked_tables(database)
         state = database or State(_checked_state())
-        tools, problems = find_tools(module)
+        tools, problems = find_tools(module) if module else ([], [])
     except LoadError as error:
         tools, problems = [], [error]
     found = [each.problem for each in problems]
@@ -58,6 +59,12 @@ def check(wire: Wire) -> None:
     while True:
         _in_a_fork(wire, environment, wire.receive()["actions"])
         wire.send({"type": "idle", "clean": _files() == files})
+
+
+def _is_only_a_state() -> bool:
+    """A test set may have such an environment if the agent has tools of its own."""
+    names = {path.name for path in Path(FOLDER).iterdir()}
+    return "tools.py" not in names and not names.isdisjoint(("state.json", DATABASE, SCRIPT))
 
 
 def _checked_state() -> dict[str, Any]:
