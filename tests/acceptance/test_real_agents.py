@@ -44,7 +44,7 @@ def test_a_program_streams_through_each_stock_sdk_from_a_model_of_the_other_kind
     )
     [trial] = service.details(report["job_id"])
     wanted = ["first by anthropic, café"] * 2 + ["second by openai, café"]
-    assert trial["record"]["output"] == wanted, trial["record"]
+    assert trial["record"]["output"] == wanted, trial["cause"]
 
 
 def bookseller(seen):
