@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .environment import Environment, Outcome, read_policy
+from .environment import Environment, Outcome, read_policy, with_time
 from .steps import Trial
 from .values import parse
 
@@ -46,7 +46,7 @@ class Agent:
         self._policy = read_policy()
 
     def run(self, order: dict[str, Any]) -> dict[str, Any]:
-        system = self._policy if order["system"] is None else order["system"]
+        system = self._policy if order["system"] is None else with_time(order["system"])
         opening = [{"role": "system", "content": system}] if system else []
         self._conversation = _Conversation(self._trial.wire, self._trial.tools, opening + order["messages"])
         reply = None
