@@ -7,4 +7,5 @@ models:
 trials: 3
 candidates:
   act: [anthropic/claude-haiku-4-5]
+requirements: {min_accuracy: 0.8}
 budget_usd: 2

@@ -10,7 +10,7 @@ from decimal import Decimal
 import pytest
 
 from tests.model_server import Raw, Say
-from tests.service import KEY, adding, billed, eventually, jsonl
+from tests.service import KEY, adding, billed, eventually, jsonl, ok
 
 # Importing an SDK takes seconds, and all that these programs need of one is a POST.
 CLIENT = """
@@ -89,6 +89,23 @@ def test_a_call_is_marked_by_header_name_or_map_and_the_job_chooses_its_model(se
     }
     assert Decimal(report["cost_usd"]) == billed(model.requests)
     assert "gives this program no step 'judge'" in trial["record"]["runs"][0]["log"]
+
+
+def test_models_are_compared_for_a_step_within_a_program(service, model):
+    model.handler = lambda seen: "no" if seen.body.get("seed") else "yes"
+    spec = {
+        "test_set": service.questions(2),
+        "pipeline": program(service, "ask('Hi'); give(ask('Hi', 'act'))", COMMAND | {"steps": ["act"]}),
+        "models": {"default": "local/m"},
+        "candidates": {"act": [{"model": "local/m", "seed": 1}]},
+        "requirements": {"min_accuracy": 0.3},
+        "budget_usd": 5,
+    }
+    address = f"/v1/comparisons/{ok(service.http.post('/v1/comparisons', json=spec))['id']}"
+    eventually(lambda: ok(service.http.get(address))["status"] != "running")
+    assert ok(service.http.get(address))["status"] == "finished"
+    [(job, step)] = {(seen.job, seen.step) for seen in model.requests if seen.body.get("seed")}
+    assert (step, {trial["status"] for trial in service.trials(job)}) == ("act", {"failed"})
 
 
 @pytest.mark.parametrize("source", ["while True: ask('Hi')", "at_once(20); give('yes')"])

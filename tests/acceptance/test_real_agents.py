@@ -73,6 +73,7 @@ def test_the_langgraph_example_is_graded_on_its_database_and_compared_across_two
 
     candidates = {"act": [{"model": "local/m", "seed": 1}]}
     spec = {"baseline": report["job_id"], "candidates": candidates, "budget_usd": 5}
+    spec["requirements"] = {"min_accuracy": 0.3}
     address = f"/v1/comparisons/{ok(service.http.post('/v1/comparisons', json=spec))['id']}"
     eventually(lambda: ok(service.http.get(address))["status"] != "running", 240)
     assert ok(service.http.get(address))["status"] == "finished"
