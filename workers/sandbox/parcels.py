@@ -41,7 +41,7 @@ class Parcels:
         """The size of the file system in memory that each needs."""
         # The supervisor enforces the limit, and can say so. This ceiling is for when it is too late.
         # While it is unpacked, the stream is in memory three times.
-        self.memory_mb = limits.memory_mb + limits.disk_mb + 3 * len(self.stream) // MB + 128
+        self.memory_mb = limits.memory_mb + limits.disk_mb + 3 * (len(self.stream) // MB) + 128
 
 
 @cache
