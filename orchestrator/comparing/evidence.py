@@ -48,7 +48,8 @@ def _trial_ids(
     db: sa.Connection, results: Results, changes: list[Change], shows: Callable[[Change, Outcome], bool]
 ) -> list[list[int]]:
     def keys(change: Change) -> Iterable[tuple[str, int]]:
-        outcomes = enumerate(results.cases[change.case_id].trials)
+        case = results.cases.get(change.case_id)
+        outcomes = enumerate(case.trials if case else ())
         found = ((change.case_id, index) for index, outcome in outcomes if outcome and shows(change, outcome))
         return islice(found, _MOST_TRIALS)
 

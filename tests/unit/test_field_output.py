@@ -32,6 +32,7 @@ def report_of(*marks):
         ),
         graded_against=version,
         tags={},
+        follow_ups=None,
         broken_cases=[],
         notes=[],
     )

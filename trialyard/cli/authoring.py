@@ -122,6 +122,8 @@ def _print_version(version: Version) -> None:
     for label, names in (("Tools", version.tools), ("Steps", version.steps)):
         if names:
             rows.append((label, ", ".join(names)))
+    for purpose, lock in version.dependencies.items():
+        rows.append((f"Packages of the {purpose}", ", ".join(map(str, lock.packages))))
     pairs(rows)
     for case in version.broken_cases:
         say(f"Broken case {case.case_id}: {case.cause}", "yellow")

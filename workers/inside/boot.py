@@ -37,6 +37,7 @@ def main() -> None:
         sys.exit("the image has Python " + sys.version.split()[0] + ", and a sandbox needs 3.9 or later")
     _unpack(code, CODE)
     _unpack(bundle, BUNDLE)
+    del code, bundle  # They would count against the trial's memory.
     sys.path[:] = [CODE, *filter(None, sys.path)]
     os.environ["PYTHONPATH"] = ":".join(filter(None, [CODE, os.environ.get("PYTHONPATH")]))
     __import__("_trialyard.confinement").confinement.start(**terms)

@@ -1,7 +1,5 @@
 """The worker's half of a trial, with the model and the customer played from a script."""
 
-import json
-import textwrap
 import time
 import uuid
 from collections.abc import Iterator
@@ -13,42 +11,16 @@ from types import SimpleNamespace
 import psutil
 
 from orchestrator.calls.journal import Answer
-from orchestrator.calls.messages import Message, Reply, Tool, ToolCall
 from orchestrator.jobs.views import TrialCaps
 from orchestrator.pipelines.steps import CUSTOMER, Pipeline, Step
 from orchestrator.testsets.cases import Case, Expected, Manifest
 from orchestrator.trials.record import Record, ToolUse
-from workers.sandbox.backend import Bundle
-from workers.sandbox.door import Door
-from workers.sandbox.frames import CallModel, RunAgent, RunPipeline
+from tests.integration.sandbox.poking import says
 from workers.trials.bundling import pipeline_bundle
-from workers.trials.conduct import FRAMES
 from workers.trials.library import LoadedJob, LoadedTestSet
 from workers.trials.pipeline import run_pipeline
 
-PATIENCE = 60
 AGENT = Step(name="agent", kind="agent")
-
-
-def environment(tools, state=None, **others):
-    """Further files are named as in `policy_md`."""
-    files = {"tools.py": textwrap.dedent(tools).lstrip("\n")}
-    files |= {} if state is None else {"state.json": json.dumps(state)}
-    files |= {".".join(name.rsplit("_", 1)): text for name, text in others.items()}
-    return Bundle(uuid.uuid4().hex, {f"environment/{name}": text.encode() for name, text in files.items()})
-
-
-def says(text, stop="end", **more):
-    return Reply(message=Message(role="assistant", content=text, **more), stop=stop)
-
-
-def calls(*wanted, text="", **more):
-    """Each is a name and its arguments. All get one id, as they do from some servers."""
-    tool_calls = [
-        ToolCall(id="same", name=name, arguments=given if isinstance(given, str) else json.dumps(given))
-        for name, given in wanted
-    ]
-    return says(text, "tool_calls", tool_calls=tool_calls, **more)
 
 
 @dataclass
@@ -118,27 +90,6 @@ def play(
     test_set = LoadedTestSet(content, bundle, {})
     played.done = run_pipeline(open_sandbox, played, job, test_set, case, attachments, inherited)
     return played
-
-
-@contextmanager
-def running(backend, body):
-    """A sandbox whose one tool has been called, and runs `body`."""
-    source = "import ctypes, os, signal, sys, time\ndef run(state):\n"
-    source += textwrap.indent(textwrap.dedent(body), "    ")
-    with backend.open(environment(source)) as sandbox:
-        door = Door(sandbox)
-        door.send(RunPipeline(agent=True, tools=(Tool(name="run", parameters={"type": "object"}),)))
-        hello = (Message(role="user", content="Hello"),)
-        door.send(RunAgent(system=None, messages=hello, has_customer=False, customer_opens=False))
-        while not isinstance(door.receive(FRAMES, PATIENCE)[1], CallModel):
-            pass
-        door.send(calls(("run", {})))
-        yield sandbox, door
-
-
-def result_of(backend, body):
-    with running(backend, body) as (_, door):
-        return door.receive(FRAMES, PATIENCE)[1].turn.result
 
 
 def mark():

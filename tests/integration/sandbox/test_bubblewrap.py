@@ -10,7 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.integration.sandbox.playing import mark, processes_named, result_of, spinners, wait_until
+from tests.integration.sandbox.playing import mark, processes_named, spinners, wait_until
+from tests.integration.sandbox.poking import result_of
 from workers.inside.supervisor import NOBODY
 from workers.sandbox.backend import IsolationError, Limits
 from workers.sandbox.bubblewrap import Bubblewrap
@@ -20,7 +21,7 @@ CHECKOUT = Path(__file__).parents[3]
 WORKER = """
 import sys
 from pathlib import Path
-from tests.integration.sandbox.playing import result_of
+from tests.integration.sandbox.poking import result_of
 from workers.sandbox.backend import Limits, SandboxError
 from workers.sandbox.bubblewrap import Bubblewrap
 

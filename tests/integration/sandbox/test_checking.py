@@ -5,7 +5,7 @@ import pytest
 
 from orchestrator.testsets.cases import Action
 from orchestrator.testsets.environment import Change, EndState
-from tests.integration.sandbox.playing import environment
+from tests.integration.sandbox.poking import environment
 from workers.interrupt import Interrupt, InterruptedWorkError
 from workers.sandbox.backend import Bundle
 from workers.sandbox.checking import check_environment

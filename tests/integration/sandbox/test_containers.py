@@ -13,7 +13,7 @@ from orchestrator.sandboxes import owners
 from orchestrator.work import processes
 from orchestrator.work.processes import Process
 from tests.beds import images
-from tests.integration.sandbox.playing import FRAMES, PATIENCE, result_of, running
+from tests.integration.sandbox.poking import FRAMES, PATIENCE, result_of, running
 from workers.sandbox.backend import Bundle, IsolationError, RunawayError, SandboxError
 from workers.sandbox.containers import Owner
 from workers.sandbox.reaping import Reaper

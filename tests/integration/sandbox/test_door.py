@@ -1,6 +1,6 @@
 import pytest
 
-from tests.integration.sandbox.playing import FRAMES, PATIENCE, running, says
+from tests.integration.sandbox.poking import FRAMES, PATIENCE, running, says
 from workers.inside.wire import MAX_FRAME_BYTES, PREFIX, frame
 from workers.sandbox.backend import RunawayError, SandboxError
 from workers.sandbox.door import Door

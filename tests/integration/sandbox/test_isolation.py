@@ -9,18 +9,8 @@ import psutil
 import pytest
 
 from orchestrator.pipelines.steps import Step
-from tests.integration.sandbox.playing import (
-    FRAMES,
-    PATIENCE,
-    mark,
-    play,
-    processes_named,
-    result_of,
-    running,
-    says,
-    spinners,
-    wait_until,
-)
+from tests.integration.sandbox.playing import mark, play, processes_named, spinners, wait_until
+from tests.integration.sandbox.poking import FRAMES, PATIENCE, result_of, running, says
 from workers.sandbox.backend import RunawayError, SandboxError
 
 

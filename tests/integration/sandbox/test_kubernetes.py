@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.integration.sandbox.playing import result_of
+from tests.integration.sandbox.poking import result_of
 from tests.service import eventually
 from workers.sandbox.backend import IsolationError, SandboxError
 from workers.sandbox.containers import Owner

@@ -7,7 +7,8 @@ import pytest
 from orchestrator.calls.messages import Attachment, Tool
 from orchestrator.pipelines.reading import read_pipeline
 from orchestrator.trials.record import StepRun
-from tests.integration.sandbox.playing import calls, environment, play, says
+from tests.integration.sandbox.playing import play
+from tests.integration.sandbox.poking import calls, environment, says
 from workers.inside.wire import frame
 
 FILES = {

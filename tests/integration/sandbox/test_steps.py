@@ -6,7 +6,8 @@ from orchestrator.calls.messages import Message
 from orchestrator.pipelines.steps import Step
 from orchestrator.testsets.environment import Change
 from orchestrator.trials.record import Speech
-from tests.integration.sandbox.playing import calls, environment, play, says
+from tests.integration.sandbox.playing import play
+from tests.integration.sandbox.poking import calls, environment, says
 from workers.interrupt import Interrupt
 from workers.sandbox.checking import check_environment
 
