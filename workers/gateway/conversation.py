@@ -56,11 +56,6 @@ class Conversation:
         self._answered: Counter[str] = Counter()
         self._reasoning: dict[str, dict[str, JsonValue]] = {}
 
-    @property
-    def length(self) -> int:
-        """How many calls have been answered."""
-        return self._answered.total()
-
     def prepare(self, request: Request, price: Price | None = None) -> Prepared:
         if self._reasoning:
             request = request.model_copy(update={"messages": tuple(map(self._restored, request.messages))})
