@@ -12,6 +12,7 @@ from trialyard.embedded.servers import Postgres, Redis
 
 pytest_plugins = ["tests.beds.fixtures"]
 
+TIERS = ("slow", "heavy")
 CHECKOUT = Path(__file__).resolve().parents[1]
 REFERENCE_DATA = Path(os.environ.get("TRIALYARD_REFERENCE_DATA") or CHECKOUT.parent / "shared" / "data")
 
@@ -28,14 +29,15 @@ def pytest_configure():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--heavy", action="store_true", help="also run the tests marked heavy")
+    for tier in TIERS:
+        parser.addoption(f"--{tier}", action="store_true", help=f"also run the tests marked {tier}")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--heavy"):
+    for tier in TIERS:
         for item in items:
-            if item.get_closest_marker("heavy"):
-                item.add_marker(pytest.mark.skip(reason="heavy: run with --heavy, as .ci/run does"))
+            if item.get_closest_marker(tier) and not config.getoption(f"--{tier}"):
+                item.add_marker(pytest.mark.skip(reason=f"{tier}: run with --{tier}, as .ci/run does"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -175,7 +175,7 @@ class Service:
     def sql(self, query, *values):
         with psycopg.connect(self.database_url) as db:
             cursor = db.execute(query, values or None)
-            return cursor.fetchall() if cursor.description else None
+            return cursor.fetchall() if cursor.description is not None else None
 
     def upload(self, name, files, kind="test-sets"):
         parts = [

@@ -21,6 +21,8 @@ from trialyard import Client
 from trialyard.cli.app import app
 from trialyard.comparisons import ComparisonSpec
 
+pytestmark = pytest.mark.slow
+
 PRICES = {"small": 1, "medium": 4, "large": 20}
 PRICE_LIST = "".join(
     f"[providers.local.prices.{name}]\ninput = {price}\noutput = {price}\n" for name, price in PRICES.items()

@@ -2,8 +2,12 @@
 
 from decimal import Decimal
 
+import pytest
+
 from tests.model_server import ModelServer, Say
 from tests.service import INPUT_PRICE, OUTPUT_PRICE, billed
+
+pytestmark = pytest.mark.slow
 
 AZURE = """
 [providers.cloud]

@@ -6,9 +6,12 @@ import time
 from collections import Counter
 from decimal import Decimal
 
+import pytest
 from redis import Redis
 
 from tests.service import adding, billed, eventually
+
+pytestmark = pytest.mark.slow
 
 TRIALS, CALLS = 6, 4
 

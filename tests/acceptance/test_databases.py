@@ -66,10 +66,10 @@ def test_an_agent_is_graded_by_table_and_key_at_the_stated_time(service, model, 
 
 def test_the_stated_time_is_part_of_a_cases_input(service):
     for year in ("2026", "2027"):
-        service.push("timed", FILES | {"environment/state.sql": SQL, "test-set.yaml": f"now: {year}-01-01"})
-    query = (
-        "SELECT DISTINCT input_hash FROM cases JOIN versions v ON v.id = version_id WHERE v.name = 'timed'"
-    )
+        service.push(
+            "stated-time", FILES | {"environment/state.sql": SQL, "test-set.yaml": f"now: {year}-01-01"}
+        )
+    query = "SELECT DISTINCT input_hash FROM cases JOIN versions v ON v.id = version_id WHERE v.name = 'stated-time'"
     assert len(service.sql(query)) == 4
 
 

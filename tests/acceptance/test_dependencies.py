@@ -8,6 +8,9 @@ from tests.service import adding, jsonl, ok
 PASSWORD = "index-secret-7d1e5b"
 TOOLS = """
 import abacus
+import pytest
+
+pytestmark = pytest.mark.slow
 
 def add(state):
     state["count"] = abacus.following(state["count"])

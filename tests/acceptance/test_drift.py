@@ -7,6 +7,8 @@ import pytest
 from tests.model_server import Raw, Say
 from tests.service import eventually, jsonl, ok
 
+pytestmark = pytest.mark.slow
+
 PIPELINE = """
 name: two
 steps:

@@ -18,6 +18,8 @@ from trialyard.client import Client
 from trialyard.embedded.errors import StackError
 from trialyard.embedded.stack import attach
 
+pytestmark = pytest.mark.slow
+
 TRIALYARD = [sys.executable, "-m", "trialyard"]
 HOLD_THE_STACK = [
     sys.executable,

@@ -163,7 +163,7 @@ def test_a_drop_is_found_with_its_cause_and_its_trials(desk):
 
 
 def test_an_unconfirmed_invention_is_listed_and_blocks_only_by_a_rerun_or_zero_tolerance(desk):
-    desk.push(letters(3))
+    desk.push(letters(8))
     baseline = desk.run()
     steady = desk.run({"r1": INVENTING}, gate={"baseline": baseline})
     gate = desk.gates.get(steady)

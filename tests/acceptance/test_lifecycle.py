@@ -5,9 +5,13 @@ import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from tests.model_server import ModelServer, Raw
 from tests.scrapes import Scrape
 from tests.service import TOKEN, eventually, ok
+
+pytestmark = pytest.mark.slow
 
 
 def trialyard(service, *arguments):

@@ -9,7 +9,7 @@ from tests.service import adding, billed, eventually, jsonl, ok
 
 def counted(service):
     """A scrape, once the scheduler has counted all that other tests left."""
-    eventually(lambda: not service.sql("SELECT FROM uncounted_jobs"))
+    eventually(lambda: not service.sql("SELECT 1 FROM uncounted_jobs"))
     return Scrape.of(service.http)
 
 

@@ -17,6 +17,8 @@ from workers import pulse
 from workers.scheduler import Scheduler
 from workers.wakeups import Wakeups
 
+pytestmark = pytest.mark.slow
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:

@@ -16,6 +16,8 @@ from tests.service import KEY, adding, billed, eventually, jsonl, ok
 CLIENT = """
 import http.client, json, os
 
+pytestmark = pytest.mark.slow
+
 def post(url, body, headers={}, method="POST"):
     _, _, host, path = url.split("/", 3)
     connection = http.client.HTTPConnection(host)
