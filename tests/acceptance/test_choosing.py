@@ -72,7 +72,7 @@ def thrifty(seen, text="yes"):
 def spec(service):
     return {
         "test_set": service.questions(3),
-        "pipeline": service.push("two-steps", TWO_STEPS, "pipelines"),
+        "pipeline": service.push("chosen-steps", TWO_STEPS, "pipelines"),
         "models": {"default": "local/m"},
         "candidates": {"second": [seeded(1)]},
         "requirements": {"min_accuracy": 0.6},
@@ -194,7 +194,7 @@ def test_a_job_that_ran_before_is_a_baseline_that_costs_nothing(service, model, 
     assert (found.trials_ended, found.trials_total) == (6, 6)
     # The candidate is taken to use the baseline's tokens: 3 calls, and 6 to confirm.
     assert (likely.baseline_usd, likely.total_usd) == (0, 9 * Decimal("0.00102"))
-    with service.client_with("admin", "elsewhere") as outsider, service.client_with("viewer") as viewer:
+    with service.client_with("admin", "not-choosing") as outsider, service.client_with("viewer") as viewer:
         assert outsider.get(f"/v1/comparisons/{found.id}").status_code == 404
         assert viewer.post(f"/v1/comparisons/{found.id}/cancel").status_code == 403
 
@@ -205,7 +205,7 @@ def test_a_winner_that_fails_on_held_out_cases_is_not_confirmed_and_they_stay_un
         {"id": name, "input": f"{name}?", "expected": {"answer": "yes"}, "holdout": name != "open"}
         for name in ("open", "secret-1", "secret-2")
     ]
-    test_set = service.push("partly-held", {"cases.jsonl": jsonl(cases)})
+    test_set = service.push("chosen-held", {"cases.jsonl": jsonl(cases)})
     found = run(service, spec | {"test_set": test_set, "confirmation": {"holdout": "only"}})
 
     assert found["conclusion"] == "not_confirmed"

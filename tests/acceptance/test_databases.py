@@ -69,8 +69,8 @@ def test_the_stated_time_is_part_of_a_cases_input(service):
         service.push(
             "stated-time", FILES | {"environment/state.sql": SQL, "test-set.yaml": f"now: {year}-01-01"}
         )
-    query = "SELECT DISTINCT input_hash FROM cases JOIN versions v ON v.id = version_id WHERE v.name = 'stated-time'"
-    assert len(service.sql(query)) == 4
+    query = "SELECT DISTINCT input_hash FROM cases JOIN versions v ON v.id = version_id WHERE v.name = %s"
+    assert len(service.sql(query, "stated-time")) == 4
 
 
 @pytest.mark.parametrize(
