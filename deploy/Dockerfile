@@ -7,8 +7,12 @@ ARG BUILD_IMAGE=${BASE_IMAGE}
 
 # A stage of its own, so that other changes to pyproject.toml do not install the libraries again.
 FROM ${BASE_IMAGE} AS list
+# Any of azure, bedrock and vertex, with spaces between: the libraries that sign in to those clouds.
+ARG EXTRAS=
 COPY pyproject.toml /
-RUN python3 -c "import tomllib; print(*tomllib.load(open('/pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" >/wanted
+RUN python3 -c "import sys, tomllib; project = tomllib.load(open('/pyproject.toml', 'rb'))['project']; \
+extras = [one for name in sys.argv[1:] for one in project['optional-dependencies'][name]]; \
+print(*project['dependencies'], *extras, sep='\n')" ${EXTRAS} >/wanted
 
 FROM ${BUILD_IMAGE} AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1

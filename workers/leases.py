@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from orchestrator.database.engine import statement
+from orchestrator.database.engine import brief, statement
 from orchestrator.work import processes, queue
 from orchestrator.work.lease import Lease
 from orchestrator.work.processes import Process
@@ -61,9 +61,14 @@ class Leases:
             held = dict(self._held)
         with statement(self._engine) as db:
             processes.announce(db, self.process, 0 if self.leaving else self.seconds)
-            ended = queue.renew(db, self.process.id, held, self.seconds) if held else {}
+        if held:
+            with brief(self._engine) as db:
+                # Behind a migration's lock the heartbeat would fall silent, and our sandboxes be reaped.
+                db.execute(sa.text("SET LOCAL lock_timeout = '1s'"))
+                ended = queue.renew(db, self.process.id, held, self.seconds)
             for lease, abort in ended.items():
                 held[lease].stop(abort=abort)
+        with statement(self._engine) as db:
             self.start_times.store(db, at_once=self.leaving)
 
     def leave(self, *, abort: bool) -> None:

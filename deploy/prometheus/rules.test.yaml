@@ -109,3 +109,11 @@ tests:
       - {expr: *firing, eval_time: 5m, exp_samples: []}
       - {expr: *firing, eval_time: 9m, exp_samples: [{labels: '{alertname="TrialyardNoScheduler"}', value: 1}]}
       - {expr: *firing, eval_time: 16m, exp_samples: [{labels: '{alertname="TrialyardDown"}', value: 1}]}
+
+  - name: the service is down when its last replica has gone
+    interval: 1m
+    input_series:
+      - {series: 'up{job="trialyard",instance="a"}', values: 1x4 stale}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m, exp_samples: []}
+      - {expr: *firing, eval_time: 12m, exp_samples: [{labels: '{alertname="TrialyardDown"}', value: 1}]}

@@ -127,7 +127,12 @@ groups:
           runbook_url: '{{ or $externalLabels.trialyard_docs "docs" }}/runbook.md#trialyardnoscheduler'
 
       - alert: TrialyardDown
-        expr: max by (job, namespace) (up{job=~".*trialyard.*"}) == 0
+        expr: |
+          max by (job, namespace) (up{job=~".*trialyard.*"}) == 0
+          or (
+            max by (job, namespace) (max_over_time(up{job=~".*trialyard.*"}[1d]))
+            unless max by (job, namespace) (up{job=~".*trialyard.*"})
+          )
         for: 5m
         labels: {severity: critical}
         annotations:

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from decimal import Decimal
 
+import psycopg
 import pytest
 from redis import Redis
 
@@ -109,6 +110,18 @@ def test_a_job_outlasts_restarts_of_postgres_and_redis_and_extra_wakeups(own_ser
     assert_one_result_each(service, job_id)
     assert len(model.requests) == CALLS * TRIALS
     assert service.run(service.counter(TRIALS))["trials"]["passed"] == TRIALS
+
+
+def test_a_worker_still_counts_as_alive_while_a_migration_locks_its_leases(own_service):
+    gate, _, service, job_id = halfway(own_service, lease_seconds=5)
+    latest = "SELECT alive_until FROM processes WHERE role = 'worker'"
+    with psycopg.connect(service.database_url) as migration:
+        migration.execute("LOCK units IN EXCLUSIVE MODE")
+        for _ in range(2):
+            before = service.sql(latest)
+            eventually(lambda before=before: service.sql(latest) != before)
+    gate.open.set()
+    assert_one_result_each(service, job_id)
 
 
 def test_a_stall_of_the_worker_is_neither_the_trials_time_nor_the_models(own_service):

@@ -80,7 +80,8 @@ class Runner:
         gateway = Gateway(self._engine, self._endpoints, job.setup, claim, hold)
         attachments = cache(partial(self._library.with_bytes, stored.attached.files))
 
-        opener = partial(self._open, hold, partial(self._images.of_job, claim.job_id, job.setup.plan.image))
+        image = partial(self._images.of_job, claim.job_id, job.setup.plan.image, hold.interrupt)
+        opener = partial(self._open, hold, image)
 
         record = claim.record
         if record is None:
