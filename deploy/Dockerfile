@@ -29,8 +29,6 @@ RUN python3 -m venv /opt/build \
  && cd /opt/trialyard/lib/python3*/site-packages \
  && rm -rf kubernetes/aio numpy/tests numpy/*/tests \
  && python3 -m compileall -qq -j0 /opt/trialyard/lib
-# Workers fetch the packages of users' code with pip.
-RUN /opt/trialyard/bin/python -m ensurepip --root /ours
 COPY . .
 RUN /opt/build/bin/hatchling build --target wheel \
  && /opt/build/bin/pip --python /opt/trialyard/bin/python install --quiet --no-deps --root /ours dist/*.whl

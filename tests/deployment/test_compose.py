@@ -163,6 +163,5 @@ print(json.dumps([os.getuid(), (samples.INTAKE / "job.yaml").exists(), list(os.e
 
     locked = set(map(spelt_alike, (DEPLOY.parent / "requirements.lock").read_text().split()))
     unlocked = {pin.partition("==")[0] for pin in pins if spelt_alike(pin) not in locked}
-    # Before Python 3.12, setuptools comes with pip.
-    assert unlocked - {"setuptools"} == {"trialyard", "pip"}
+    assert unlocked == {"trialyard"}
     assert not {pin.partition("==")[0] for pin in pins} & {"pytest", "mypy", "hatchling"}
