@@ -141,6 +141,6 @@ def test_the_commands_make_a_project_and_its_token(service):
     assert "$500.00" in trialyard("project", "set", "support", "--monthly-budget-usd", "500")
     secret = trialyard("token", "create", "ci", "--role", "admin", "--days", "9", TRIALYARD_PROJECT="support")
     assert "default" not in trialyard("project", "list", TRIALYARD_TOKEN=secret)
-    assert "create_token" in trialyard("audit", TRIALYARD_TOKEN=secret)
+    assert "create_token" in trialyard("audit-log", TRIALYARD_TOKEN=secret)
     trialyard("token", "revoke", "ci", TRIALYARD_PROJECT="support")
     assert "revoked" in trialyard("token", "list", TRIALYARD_PROJECT="support")
