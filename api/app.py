@@ -10,7 +10,23 @@ from fastapi import Depends, FastAPI
 from api.auditing import Concluding, begin_entry
 from api.guard import Guard
 from api.problems import ProblemDocument, answer_with_problems
-from api.routes import comparisons, exports, gates, jobs, metrics, schedules, service, teams, trials, versions
+from api.routes import (
+    builds,
+    comparisons,
+    curation,
+    exports,
+    gates,
+    jobs,
+    metrics,
+    retention,
+    reviews,
+    scenarios,
+    schedules,
+    service,
+    teams,
+    trials,
+    versions,
+)
 
 _UPLOADS_AT_ONCE = 8
 _REFUSALS: dict[int | str, dict[str, Any]] = {
@@ -36,7 +52,7 @@ def create_app(engine: sa.Engine) -> FastAPI:
     answer_with_problems(app)
     for whole_paths in (service, gates, comparisons, schedules, metrics):
         app.include_router(whole_paths.router)
-    for subject in (versions, exports, jobs, trials):
+    for subject in (versions, exports, jobs, trials, reviews, curation, builds, scenarios, retention):
         app.include_router(subject.router, prefix="/v1")
     app.include_router(teams.router, prefix="/v1")
     return app

@@ -25,9 +25,14 @@ from orchestrator.shapes import NAME_PATTERN, Page, Value
 from orchestrator.testsets.cases import Case
 from orchestrator.trials.views import Trial, TrialDetail, TrialStatus
 from orchestrator.versions.views import Kind, Version
+from trialyard.builds import Builds
 from trialyard.comparisons import Comparisons
+from trialyard.curation import Curation
 from trialyard.gates import Gates
 from trialyard.models import Models
+from trialyard.retention import Retention
+from trialyard.reviews import Reviews
+from trialyard.scenarios import Scenarios
 from trialyard.schedules import Alerts, Schedules
 from trialyard.section import body_of, path_of, query_of
 from trialyard.teams import Teams
@@ -105,6 +110,11 @@ class Client:
         self.alerts = Alerts(self)
         self.models = Models(self)
         self.teams = Teams(self)
+        self.reviews = Reviews(self)
+        self.curation = Curation(self)
+        self.builds = Builds(self)
+        self.scenarios = Scenarios(self)
+        self.retention = Retention(self)
 
     def __enter__(self) -> Self:
         return self

@@ -5,7 +5,22 @@ from typing import Annotated
 
 import typer
 
-from trialyard.cli import authoring, comparisons, gates, metrics, reading, running, schedules, service, teams
+from trialyard.cli import (
+    authoring,
+    builds,
+    comparisons,
+    curation,
+    gates,
+    metrics,
+    reading,
+    retention,
+    reviews,
+    running,
+    scenarios,
+    schedules,
+    service,
+    teams,
+)
 from trialyard.cli.exits import Commands
 from trialyard.cli.terminal import say
 
@@ -43,5 +58,16 @@ for panel, commands in (
 ):
     for command in commands:
         app.command(rich_help_panel=panel)(command)
-for subject in (gates, comparisons, schedules, metrics, teams):
+for subject in (
+    gates,
+    comparisons,
+    schedules,
+    metrics,
+    reviews,
+    curation,
+    builds,
+    scenarios,
+    teams,
+    retention,
+):
     app.add_typer(subject.commands)

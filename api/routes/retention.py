@@ -1,0 +1,5 @@
+"""Dropping old transcripts, and erasing a case."""
+
+from fastapi import APIRouter
+
+router = APIRouter(tags=["retention"])

@@ -1,0 +1,8 @@
+"""People's sessions."""
+
+revision = "0011"
+down_revision = "0010"
+
+
+def upgrade() -> None:
+    pass

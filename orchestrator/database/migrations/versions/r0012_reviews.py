@@ -1,0 +1,8 @@
+"""Candidates, samples and labels."""
+
+revision = "0012"
+down_revision = "0011"
+
+
+def upgrade() -> None:
+    pass

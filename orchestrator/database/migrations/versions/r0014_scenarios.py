@@ -1,0 +1,8 @@
+"""Proofs, and reviews of cases."""
+
+revision = "0014"
+down_revision = "0013"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,7 @@
+"""Building a test set from a written policy."""
+
+from trialyard.section import Section
+
+
+class Builds(Section):
+    pass

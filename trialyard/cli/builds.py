@@ -1,0 +1,5 @@
+"""Building a test set from a written policy."""
+
+import typer
+
+commands = typer.Typer()

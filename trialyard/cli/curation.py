@@ -1,0 +1,5 @@
+"""Drafting cases, and auditing a test set."""
+
+import typer
+
+commands = typer.Typer()

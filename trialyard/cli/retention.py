@@ -1,0 +1,5 @@
+"""Dropping old transcripts, and erasing a case."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Candidate cases, the review queue and its labels."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,7 @@
+"""Dropping old transcripts, and erasing a case."""
+
+from trialyard.section import Section
+
+
+class Retention(Section):
+    pass
