@@ -30,6 +30,15 @@ if [ "$1" = postgres ] && [ ! -e "$PGDATA" ]; then
 fi
 exec "$@"
 """
+_LOST = """
+import importlib.metadata, os, re
+unneeded = re.compile(r"kubernetes/aio/|numpy/(\\w+/)?tests/|.*\\.pyc$")
+for package in importlib.metadata.distributions():
+    for line in package.read_text("RECORD").splitlines():
+        path = line.rsplit(",", 2)[0].strip('"')
+        if not unneeded.match(path) and not os.path.exists(package.locate_file(path)):
+            print(path)
+"""
 
 
 @cache
@@ -38,8 +47,13 @@ def trialyard():
     name = f"{_HOME}/trialyard:{_digest(str(CHECKOUT))}"
     bases = [f"--build-arg=BASE_IMAGE={images.python()}", f"--build-arg=BUILD_IMAGE={_with_wheels()}"]
     with making("trialyard-image"):
-        run(*_BUILD, *bases, "-fdeploy/Dockerfile", "-t", name, ".", cwd=CHECKOUT)
-    return name
+        # An engine on fuse-overlayfs now and then leaves a file out of a layer, and caches that layer.
+        for afresh in ([], ["--no-cache"], ["--no-cache"]):
+            run(*_BUILD, *afresh, *bases, "-fdeploy/Dockerfile", "-t", name, ".", cwd=CHECKOUT)
+            lost = run("docker", "run", "--rm", "--network=none", "--entrypoint=python", name, "-c", _LOST)
+            if not lost:
+                return name
+    raise AssertionError(f"the image lacks files that pip installed:\n{lost}")
 
 
 def _with_wheels():
