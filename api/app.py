@@ -27,6 +27,7 @@ from api.routes import (
     trials,
     versions,
 )
+from api.web.app import add_pages
 
 _UPLOADS_AT_ONCE = 8
 _REFUSALS: dict[int | str, dict[str, Any]] = {
@@ -55,4 +56,5 @@ def create_app(engine: sa.Engine) -> FastAPI:
     for subject in (versions, exports, jobs, trials, reviews, curation, builds, scenarios, retention):
         app.include_router(subject.router, prefix="/v1")
     app.include_router(teams.router, prefix="/v1")
+    add_pages(app)
     return app

@@ -1,4 +1,4 @@
-"""Errors as RFC 9457 problem documents."""
+"""Errors as RFC 9457 problem documents, or as pages."""
 
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
@@ -9,11 +9,12 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
 from starlette.exceptions import HTTPException
 
+from api.web.rendering import error_page
 from orchestrator import errors
 from orchestrator.database.engine import OUTAGES, describe_outage
 from orchestrator.errors import Problem
 from orchestrator.shapes import Value
-from orchestrator.text import dump_json
+from orchestrator.text import dump_json, load_json
 
 log = structlog.get_logger()
 
@@ -45,8 +46,12 @@ def problem(
     return Response(dump_json(document.model_dump(exclude_none=True)), status, headers, MEDIA_TYPE)
 
 
+def status_of(error: errors.RefusalError) -> int:
+    return next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+
+
 def refusal(error: errors.RefusalError) -> Response:
-    status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+    status = status_of(error)
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
     return problem(status, str(error), getattr(error, "problems", ()), headers)
 
@@ -57,27 +62,38 @@ def outage() -> Response:
 
 def answer_with_problems(app: FastAPI) -> None:
     @app.exception_handler(errors.RefusalError)
-    def refused(_: Request, error: errors.RefusalError) -> Response:
-        return refusal(error)
+    def refused(request: Request, error: errors.RefusalError) -> Response:
+        return _as_asked(request, refusal(error))
 
     @app.exception_handler(RequestValidationError)
-    def invalid(_: Request, error: RequestValidationError) -> Response:
-        return refusal(errors.BadInputError(*map(_located, error.errors())))
+    def invalid(request: Request, error: RequestValidationError) -> Response:
+        return refused(request, errors.BadInputError(*map(_located, error.errors())))
 
     @app.exception_handler(HTTPException)
-    def unrouted(_: Request, error: HTTPException) -> Response:
-        return problem(error.status_code, error.detail, headers=error.headers)
+    def unrouted(request: Request, error: HTTPException) -> Response:
+        if error.status_code < 400:
+            return Response(status_code=error.status_code, headers=error.headers)
+        return _as_asked(request, problem(error.status_code, error.detail, headers=error.headers))
 
-    def unavailable(_: Request, error: Exception) -> Response:
+    def unavailable(request: Request, error: Exception) -> Response:
         log.warning(describe_outage(error))
-        return outage()
+        return _as_asked(request, outage())
 
     for kind in OUTAGES:
         app.add_exception_handler(kind, unavailable)
 
     @app.exception_handler(Exception)
-    def crashed(_: Request, __: Exception) -> Response:
-        return problem(500, "an unexpected error; the API's log has the details")
+    def crashed(request: Request, _: Exception) -> Response:
+        return _as_asked(request, problem(500, "an unexpected error; the API's log has the details"))
+
+
+def _as_asked(request: Request, answer: Response) -> Response:
+    """A browser outside the REST routes gets the problem as a page."""
+    if request.scope["path"].startswith("/v1/") or "text/html" not in request.headers.get("accept", ""):
+        return answer
+    page = error_page(request, answer.status_code, load_json(bytes(answer.body))["detail"])
+    page.headers.update({name: value for name, value in answer.headers.items() if name not in page.headers})
+    return page
 
 
 def _located(item: errors.Complaint) -> Problem:

@@ -4,6 +4,7 @@ import uuid
 
 import pytest
 
+from tests.beds import browser as browser_bed
 from tests.beds import cluster as cluster_bed
 from tests.beds import images
 from tests.beds import registry as registry_bed
@@ -52,3 +53,17 @@ def sandbox_namespace(cluster):
 def registry(tmp_path_factory):
     with registry_bed.started(tmp_path_factory.mktemp("registry")) as running:
         yield running
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    """Not for the session: while Playwright runs, no other test in the thread can start an event loop."""
+    with browser_bed.chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def browser(chromium):
+    """A Playwright page. The test fails if its console shows an error or a script opens a dialog."""
+    with browser_bed.watched_page(chromium) as page:
+        yield page

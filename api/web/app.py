@@ -1,0 +1,13 @@
+"""Puts the web app beside the REST routes."""
+
+from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
+
+from api.web import review_pages, signing_in
+from api.web.rendering import STATIC
+
+
+def add_pages(app: FastAPI) -> None:
+    for pages in (signing_in, review_pages):
+        app.include_router(pages.router, include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=STATIC))

@@ -1,0 +1,66 @@
+"""How pages write numbers, money, times and values. Each is a template filter that gives plain text."""
+
+import json
+from collections.abc import Callable
+from datetime import UTC, datetime
+from decimal import Decimal
+
+
+def number(value: float) -> str:
+    return f"{value:,}" if isinstance(value, int) else f"{value:,.1f}".removesuffix(".0")
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def percent(share: float) -> str:
+    """Never 0% or 100% for a share that is not."""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    if 0.999 < share < 1:
+        return ">99.9%"
+    return f"{share * 100:.1f}".removesuffix(".0") + "%"
+
+
+def usd(amount: Decimal | float | None) -> str:
+    """Never $0 for an amount that is unknown or small."""
+    if amount is None:
+        return "unknown"
+    if amount < 0:
+        return f"-{usd(-amount)}"
+    if amount == 0 or amount >= 1:
+        return f"${amount:,.2f}"
+    places = max(2, 2 - Decimal(str(amount)).adjusted())
+    return "$0." + f"{amount:.{places}f}"[2:].rstrip("0").ljust(2, "0") if amount < 0.9995 else "$1.00"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 120:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def moment(when: datetime) -> str:
+    return when.astimezone(UTC).strftime("%Y-%m-%d %H:%M UTC")
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def as_json(value: object, indent: int | None = None) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent)
+
+
+def as_text(value: object) -> str:
+    """Text as it is, and anything else as indented JSON."""
+    return value if isinstance(value, str) else as_json(value, 2)
+
+
+FILTERS: dict[str, Callable[..., str]] = {
+    write.__name__: write
+    for write in (number, counted, percent, usd, duration, moment, words, as_json, as_text)
+}

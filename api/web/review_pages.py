@@ -1,0 +1,5 @@
+"""The pages of the review loop."""
+
+from fastapi import APIRouter
+
+router = APIRouter()
