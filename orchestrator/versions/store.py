@@ -12,7 +12,7 @@ from sqlalchemy.dialects.postgresql import insert
 from orchestrator.access.caller import Caller
 from orchestrator.database.pages import Window, read_page
 from orchestrator.dependencies.locks import Lock, Purpose
-from orchestrator.errors import BadInputError, NotFoundError, choices
+from orchestrator.errors import BadInputError, ConflictError, NotFoundError, choices
 from orchestrator.shapes import Page
 from orchestrator.versions.notices import NoticeLog, unpack
 from orchestrator.versions.tables import blobs, version_files, versions
@@ -36,6 +36,20 @@ class Pushed:
     created: bool
 
 
+class SupersededError(ConflictError):
+    """What a new version was made from has changed since it was read."""
+
+
+@dataclass(frozen=True)
+class Succession:
+    """For a version that is made from the latest, and must not undo a push that came between."""
+
+    after: int
+    """The number of that version, or 0."""
+    record: Callable[[sa.Connection, int], None]
+    """Runs in the transaction that stores the new version, and is given its id."""
+
+
 @dataclass(frozen=True)
 class Draft:
     """A version that has passed its checks."""
@@ -56,6 +70,7 @@ def add(
     caller: Caller,
     draft: Draft,
     write_rows: Callable[[sa.Connection, int], None] | None = None,
+    succession: Succession | None = None,
 ) -> Pushed:
     """Store a version whole or not at all. `write_rows` adds what belongs to its kind."""
     named = _named(caller, draft.kind, draft.name)
@@ -65,6 +80,8 @@ def add(
         if known := with_hash(db, caller, draft.kind, draft.name, draft.hash):
             return known
         last = db.scalar(sa.select(sa.func.max(versions.c.number)).where(named)) or 0
+        if succession and succession.after != last:
+            raise SupersededError(f"{draft.name} has had a new version meanwhile; try again")
         summary = {**draft.summary, **(_keep_notices(db, draft.notices) if draft.notices else {})}
         if draft.locks:
             summary["dependencies"] = {key: one.model_dump(mode="json") for key, one in draft.locks.items()}
@@ -84,6 +101,8 @@ def add(
         _write_files(db, row.id, draft.files)
         if write_rows:
             write_rows(db, row.id)
+        if succession:
+            succession.record(db, row.id)
         return Pushed(_view(row), created=True)
 
 
