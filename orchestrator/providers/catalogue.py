@@ -5,6 +5,16 @@ from orchestrator.providers.prices import PriceOverride
 from orchestrator.shapes import Value
 
 REPLAY = "replay"
+TARGET = "target"
+"""A deployed service stands where a step's model would, as `target/NAME`."""
+
+
+class TargetOffer(Value):
+    projects: list[str] | None = None
+    """The only ones that may use it."""
+    resets: bool = False
+    reads_state: bool = False
+    reports_calls: bool = False
 
 
 class Offer(Value):
@@ -20,3 +30,8 @@ class Offer(Value):
     lifecycle: dict[str, Notice] = {}
     """From the operator's settings, by model."""
     sdk_notices: dict[str, Notice] = {}
+    target: TargetOffer | None = None
+    """For a deployed service, whose offer is named `target/NAME`."""
+
+    def is_open_to(self, project: str) -> bool:
+        return self.target is None or self.target.projects is None or project in self.target.projects
