@@ -1,10 +1,12 @@
 """Puts each change, and each read that shows held-out cases, in the audit log, whichever route serves it."""
 
+import re
 from contextlib import suppress
 
 import sqlalchemy as sa
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from orchestrator.access import audit
@@ -13,21 +15,24 @@ from orchestrator.database.engine import OUTAGES, statement
 from orchestrator.text import load_json
 
 _CHANGE_NOTHING = ("dry_run",)
-_SHOW_NO_CASE = ("get_job", "get_test_set_version")
+_SHOW_NO_CASE = re.compile(r"get_job|get_test_set_version|\w+_progress")
 _LONGEST_RESULT = 1_000_000
 
 
 async def begin_entry(request: Request) -> None:
-    """A dependency of every route."""
-    caller: Caller | None = getattr(request.state, "caller", None)
+    """A dependency of every route. A page's caller is known only later, from the session."""
+    if caller := getattr(request.state, "caller", None):
+        is_json = request.headers.get("content-type", "").startswith("application/json")
+        await record(request, caller, (await request.body()).decode(errors="replace") if is_json else None)
+
+
+async def record(request: Request, caller: Caller, body: str | None) -> None:
     action: str = request.scope["route"].name
-    if caller is None or action.startswith(_CHANGE_NOTHING):
+    if action.startswith(_CHANGE_NOTHING):
         return
-    kind: audit.Kind = "held_out_read" if request.method == "GET" else "change"
-    if kind == "held_out_read" and (not caller.sees_held_out or action in _SHOW_NO_CASE):
+    kind: audit.Kind = "held_out_read" if request.method in ("GET", "HEAD") else "change"
+    if kind == "held_out_read" and (not caller.sees_held_out or _SHOW_NO_CASE.fullmatch(action)):
         return
-    is_json = request.headers.get("content-type", "").startswith("application/json")
-    body = (await request.body()).decode(errors="replace") if is_json else None
 
     def write() -> int | None:
         with statement(request.app.state.engine) as db:
@@ -40,7 +45,7 @@ async def begin_entry(request: Request) -> None:
 
 
 def _shows_held_out(db: sa.Connection, caller: Caller, action: str, named: dict[str, str]) -> bool:
-    if action in ("list_alerts", "get_alert"):
+    if "alert" in action:
         return audit.alerts_name_held_out(db, caller)
 
     def number(name: str, digits: int) -> int | None:
@@ -64,13 +69,15 @@ class Concluding:
         self._engine = engine
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        status = 0
+        status, location = 0, None
 
         async def sending(message: Message) -> None:
-            nonlocal status
-            status = message.get("status", status)
+            nonlocal status, location
+            if "status" in message:
+                status, location = message["status"], Headers(raw=message["headers"]).get("location")
             if "body" in message and (entry := scope.get("state", {}).pop("audit_entry", None)):
-                made = _identity(message["body"]) if status < 400 and scope["method"] != "GET" else None
+                changed = status < 400 and scope["method"] != "GET"
+                made = (_identity(message["body"]) or location) if changed else None
                 await run_in_threadpool(self._conclude, entry, status, made)
             await send(message)
 

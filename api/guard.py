@@ -27,18 +27,19 @@ class Guard:
         self._engine = engine
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or not (scope["path"].startswith("/v1/") or scope["path"] == "/metrics"):
+        if scope["type"] != "http" or not takes_token(scope):
             return await self._app(scope, receive, send)
         try:
             caller = await self._caller(Headers(scope=scope))
-            if "\0" in scope["path"] or b"\0" in unquote_to_bytes(scope["query_string"]):
-                raise BadInputError.at("the address has a NUL character")
+            check_address(scope)
         except RefusalError as error:
             return await refusal(error)(scope, receive, send)
         except OUTAGES:
             return await outage()(scope, receive, send)
         scope.setdefault("state", {})["caller"] = caller
-        return await self._app(scope, _bounded(scope, receive), send)
+        return await self._app(
+            scope, bounded(scope, receive, is_upload=scope["path"].endswith("/versions")), send
+        )
 
     async def _caller(self, headers: Headers) -> Caller:
         scheme, _, secret = headers.get("authorization", "").partition(" ")
@@ -48,14 +49,23 @@ class Guard:
         return await run_in_threadpool(authenticate, self._engine, secret.strip(), project)
 
 
-def _bounded(scope: Scope, receive: Receive) -> Receive:
-    is_upload = scope["path"].endswith("/versions")
+def takes_token(scope: Scope) -> bool:
+    path: str = scope["path"]
+    return path.startswith("/v1/") or path == "/metrics"
+
+
+def check_address(scope: Scope) -> None:
+    if "\0" in scope["path"] or b"\0" in unquote_to_bytes(scope["query_string"]):
+        raise BadInputError.at("the address has a NUL character")
+
+
+def bounded(scope: Scope, receive: Receive, *, is_upload: bool = False) -> Receive:
     limit = MAX_UPLOAD_BYTES if is_upload else MAX_JSON_BYTES
     allowed = limit + is_upload * MAX_FILES * _PART_HEADER_BYTES
     declared = int(Headers(scope=scope).get("content-length", 0))
     seen = 0
 
-    async def bounded() -> Message:
+    async def receiving() -> Message:
         nonlocal seen
         if declared <= allowed:
             message = await receive()
@@ -64,4 +74,4 @@ def _bounded(scope: Scope, receive: Receive) -> Receive:
                 return message
         raise HTTPException(413, f"the body of this request is limited to {limit >> 20} MB")
 
-    return bounded
+    return receiving

@@ -1,6 +1,6 @@
 import sqlalchemy as sa
 
-from orchestrator.database.columns import Time, flag, metadata, now_column, one_of, serial_id
+from orchestrator.database.columns import Json, Time, flag, metadata, now_column, one_of, serial_id
 
 projects = sa.Table(
     "projects",
@@ -47,4 +47,30 @@ audit_log = sa.Table(
     sa.Column("status", sa.Integer),
     sa.Column("result", sa.Text),
     sa.Index(None, "project", "id"),
+)
+
+
+def _token_column(*, nullable: bool) -> sa.Column[int]:
+    token = sa.ForeignKey(tokens.c.id, ondelete="CASCADE")
+    return sa.Column("token_id", sa.BigInteger, token, nullable=nullable)
+
+
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    sa.Column("secret_hash", sa.Text, primary_key=True),
+    _token_column(nullable=True),
+    sa.Column("person", Json),
+    now_column(),
+    sa.Column("expires_at", Time, nullable=False, index=True),
+    sa.CheckConstraint("(token_id IS NULL) <> (person IS NULL)", name="holder"),
+)
+
+sign_in_links = sa.Table(
+    "sign_in_links",
+    metadata,
+    sa.Column("secret_hash", sa.Text, primary_key=True),
+    _token_column(nullable=False),
+    sa.Column("next", sa.Text, nullable=False),
+    sa.Column("expires_at", Time, nullable=False),
 )

@@ -39,11 +39,11 @@ def install(
     if not (secret and secret.isascii() and secret.isprintable() and " " not in secret):
         raise BadInputError.at("a token is printable ASCII with no spaces", field="TRIALYARD_TOKEN")
     all_projects = all_projects or (project, role) == _OPERATOR
-    values = {"role": role, "secret_hash": _hash(secret), "all_projects": all_projects}
+    values = {"role": role, "secret_hash": hash_of(secret), "all_projects": all_projects}
     with engine.begin() as db:
         db.execute(insert(projects).values(name=project).on_conflict_do_nothing())
         db.execute(sa.select(projects).where(projects.c.name == project).with_for_update(key_share=True))
-        same = tokens.c.secret_hash == _hash(secret)
+        same = tokens.c.secret_hash == hash_of(secret)
         # A process that restarts with a revoked secret must not take the name from its successor.
         if not db.execute(sa.select(tokens).where(same, ~_LIVE)).first():
             db.execute(sa.delete(tokens).where(_LIVE, same != _named(project, name)))
@@ -53,18 +53,26 @@ def install(
 def authenticate(engine: sa.Engine, secret: str, project: str | None = None) -> Caller:
     """In `project`, if the request names one, and otherwise in the token's own."""
     with engine.connect() as db:
-        row = db.execute(_TOKENS.where(tokens.c.secret_hash == _hash(secret))).first()
-        if row is None or row.state != "active":
-            raise UnauthorizedError(f"the token is {'not valid' if row is None else row.state}")
-        caller = Caller(project=row.project, role=row.role, name=row.name, all_projects=row.all_projects)
-        if project in (None, caller.project):
-            return caller
-        if not caller.all_projects:
-            raise ForbiddenError(f"the token belongs to the project {caller.project!r}")
-        if not db.execute(sa.select(projects).where(projects.c.name == project)).first():
-            raise NotFoundError(f"there is no project {project!r}")
-        # The project may have a token of the same name.
-        return replace(caller, project=project, name=f"{caller.project}/{caller.name}")
+        return in_project(db, holder(db, tokens.c.secret_hash == hash_of(secret))[1], project)
+
+
+def holder(db: sa.Connection, which: sa.ColumnElement[bool]) -> tuple[int, Caller]:
+    """The id of a token that works now, and who holds it."""
+    row = db.execute(_TOKENS.where(which)).first()
+    if row is None or row.state != "active":
+        raise UnauthorizedError(f"the token is {'not valid' if row is None else row.state}")
+    return row.id, Caller(project=row.project, role=row.role, name=row.name, all_projects=row.all_projects)
+
+
+def in_project(db: sa.Connection, caller: Caller, project: str | None) -> Caller:
+    if project in (None, caller.project):
+        return caller
+    if not caller.all_projects:
+        raise ForbiddenError(f"the token belongs to the project {caller.project!r}")
+    if not db.execute(sa.select(projects).where(projects.c.name == project)).first():
+        raise NotFoundError(f"there is no project {project!r}")
+    # The project may have a token of the same name.
+    return replace(caller, project=project, name=f"{caller.project}/{caller.name}")
 
 
 def create(db: sa.Connection, caller: Caller, spec: TokenSpec) -> NewToken:
@@ -74,7 +82,7 @@ def create(db: sa.Connection, caller: Caller, spec: TokenSpec) -> NewToken:
     if spec.expires_at and spec.expires_at.year >= 9000:
         raise BadInputError.at("is too far off; leave it out for a token that lasts", field="expires_at")
     secret = new_secret()
-    row = insert(tokens).values(project=caller.project, secret_hash=_hash(secret), **dict(spec))
+    row = insert(tokens).values(project=caller.project, secret_hash=hash_of(secret), **dict(spec))
     made = db.execute(row.on_conflict_do_nothing().returning(tokens)).first()
     if made is None:
         raise ConflictError(f"there is a token named {spec.name!r}; revoke it first, or take another name")
@@ -105,5 +113,5 @@ def _view(row: Any) -> Token:
     return Token.model_validate(row._asdict())
 
 
-def _hash(secret: str) -> str:
+def hash_of(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
