@@ -130,7 +130,12 @@ def _flaws(expected: Expected, context: Context) -> Iterator[str]:
         yield context.end_state.broken
     if expected.actions and context.end_state is None:
         yield "the state after the expected actions has not been worked out"
-    if expected.fixes_state:
+    if expected.healthy and context.end_state and (seen := context.end_state.examination):
+        if not seen.failing_before:
+            yield "every health check passes from the start, so there is nothing to repair"
+        if expected.actions is not None and seen.failing_after:
+            yield f"after the expected actions, these health checks fail: {', '.join(seen.failing_after)}"
+    if expected.fixes_state or expected.healthy:
         try:
             for mismatch in protected_changes(expected, context.start, expected_state(expected, context)):
                 yield f"{pointer_to(mismatch.at)!r} is expected to change, but is listed in `unchanged`"

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from pydantic import JsonValue
 
-from orchestrator.testsets.cases import Expected
+from orchestrator.testsets.cases import Case, Expected
 from orchestrator.testsets.environment import Change
 from orchestrator.testsets.pointers import Keys, index_of, keys_of, pointer_to
 
@@ -31,6 +31,15 @@ def after(state: State, changes: Iterable[Change]) -> State:
         else:
             draft.write(change.path, change.value)
     return draft.state
+
+
+def setup_of(case: Case) -> tuple[Change, ...]:
+    return tuple(Change(path=keys_of(one.path), value=one.value, removed=one.remove) for one in case.setup)
+
+
+def start_of(case: Case, state: State) -> State:
+    """The state that a case starts from, given its environment's."""
+    return after(state, setup_of(case)) if case.setup else state
 
 
 def stated_changes(expected: Expected) -> list[Change]:

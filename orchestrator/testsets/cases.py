@@ -12,6 +12,7 @@ from pydantic import (
     JsonValue,
     StrictBool,
     field_validator,
+    model_serializer,
     model_validator,
 )
 
@@ -24,6 +25,8 @@ from orchestrator.testsets.words import CaseId, Phrase, Pointer, Tag, Text, inte
 
 MAX_TAGS_PER_CASE = 20
 MAX_ATTACHMENTS = 20
+
+Party = Literal["agent", "customer"]
 
 
 def _call_from_name(value: Any) -> Any:
@@ -54,6 +57,28 @@ Answer = Annotated[JsonValue, AfterValidator(_check_answer)]
 class Action(Input):
     name: Text
     arguments: dict[str, JsonValue] = Field(default_factory=dict)
+    by: Party = Field(default="agent", exclude_if=lambda party: party == "agent")
+
+
+class Edit(Input):
+    """One change that a case makes to the starting state."""
+
+    path: Pointer
+    value: JsonValue = None
+    remove: StrictBool = False
+
+    @model_validator(mode="after")
+    def _check_one_thing_is_done(self) -> Self:
+        if self.remove == ("value" in self.model_fields_set):
+            raise ValueError('give either a `value` or "remove": true')
+        return self
+
+    @model_serializer
+    def _as_written(self) -> dict[str, JsonValue]:
+        """A value of null is kept even where defaults are left out."""
+        return (
+            {"path": self.path, "remove": True} if self.remove else {"path": self.path, "value": self.value}
+        )
 
 
 CallRule = Annotated[Action, BeforeValidator(_call_from_name)]
@@ -96,6 +121,14 @@ class Expected(Rules):
     removed: tuple[Pointer, ...] | None = None
     reply_contains: tuple[Phrase, ...] = ()
     handoff: StrictBool | None = None
+    healthy: StrictBool = False
+    """The end state is graded on its health, and `actions` are only the proof that it can be reached."""
+
+    @model_validator(mode="after")
+    def _check_health_stands_alone(self) -> Self:
+        if self.healthy and not (self.changes is None and self.removed is None):
+            raise ValueError("`healthy` takes any repair, so it cannot go with `changes` or `removed`")
+        return self
 
     @model_validator(mode="after")
     def _check_paths_are_apart(self) -> Self:
@@ -110,12 +143,15 @@ class Expected(Rules):
     @property
     def fixes_state(self) -> bool:
         """Whether the whole end state is known, so that any other change is a failure."""
-        return not (self.actions is None and self.changes is None and self.removed is None)
+        stated = not (self.actions is None and self.changes is None and self.removed is None)
+        return stated and not self.healthy
 
     @property
     def can_fail(self) -> bool:
         stated = self.answer is not None or self.handoff is not None or bool(self.reply_contains)
-        return stated or bool(self.fields or self.steps) or self.fixes_state or super().can_fail
+        return (
+            stated or bool(self.fields or self.steps or self.healthy) or self.fixes_state or super().can_fail
+        )
 
     def forms(self) -> Iterator[tuple[str | None, Fields]]:
         """The expected fields of the pipeline's output, under None, and of each step's."""
@@ -143,6 +179,8 @@ class Case(Input):
     """Images and PDFs among the test set's files."""
     source_text: Text | None = None
     """What the attachments say, for the graders alone."""
+    setup: tuple[Edit, ...] = ()
+    """How its starting state differs from the environment's."""
     expected: Expected
     tags: tuple[Tag, ...] = Field(default=(), max_length=MAX_TAGS_PER_CASE)
     origin: Literal["real", "synthetic"] = "real"

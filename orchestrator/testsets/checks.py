@@ -10,21 +10,20 @@ from pydantic import TypeAdapter
 
 from orchestrator.dependencies.locks import Lock, Resolution, Wanted
 from orchestrator.errors import UnavailableError
-from orchestrator.testsets.cases import Action
-from orchestrator.testsets.environment import EnvironmentCheck
+from orchestrator.testsets.environment import ActionList, EnvironmentCheck
 from orchestrator.testsets.tables import checks
 from orchestrator.work import processes, queue
 
 PATIENCE = timedelta(minutes=15)
 _WAIT_FOR_A_WORKER_SECONDS = 10
-_ACTION_LISTS = TypeAdapter(list[tuple[Action, ...]])
+_ACTION_LISTS = TypeAdapter(list[ActionList])
 
 
 @dataclass(frozen=True)
 class Check:
     environment_hash: str
     files: Mapping[str, bytes]
-    action_lists: Sequence[tuple[Action, ...]]
+    action_lists: Sequence[ActionList]
     image: str | None = None
     lock: Lock | None = None
 

@@ -24,6 +24,7 @@ from orchestrator.testsets.attachments import ATTACHMENT_PATHS, Attached, Inspec
 from orchestrator.testsets.cases import Case, Expected, Manifest
 from orchestrator.testsets.graders import Function, GraderSpec, JsonSchema, Judge, Similarity
 from orchestrator.testsets.hashes import files_digest, input_digest, scheme_hash
+from orchestrator.testsets.reading import HEALTH
 from orchestrator.text import digest, dump_json
 from orchestrator.versions.views import Notice
 
@@ -61,13 +62,13 @@ class Examiner:
         self,
         manifest: Manifest,
         files: Mapping[str, bytes],
-        environment_hash: str | None,
+        world_hash: str | None,
         cases: Iterable[Case],
     ) -> None:
         """Reads `cases` more than once. Raises BadInputError for a fault of the manifest's graders."""
         self._manifest = manifest
         self._files = files
-        self._environment_hash = environment_hash
+        self._world_hash = world_hash
         self._inspector = Inspector(files)
         self._schemas: dict[str, json_schemas.Schema] = {}
         self._checked: set[str] = set()
@@ -177,7 +178,8 @@ class Examiner:
     def _input_hash(self, case: Case, attached: Attached) -> str:
         endings: list[JsonValue] = [*sorted(set(self._manifest.environment.ends_conversation))]
         files = (file.hash for file in attached.files)
-        return scheme_hash([input_digest(case), case.customer, self._environment_hash, endings, *files])
+        setup: list[JsonValue] = [edit.model_dump(mode="json") for edit in case.setup]
+        return scheme_hash([input_digest(case), case.customer, self._world_hash, endings, *files, *setup])
 
     def _grading_hash(self, case: Case) -> str:
         expected = case.expected.plus(self._manifest.grading)
@@ -187,6 +189,8 @@ class Examiner:
         ]
         if names := {name for _, fields in expected.forms() for name in fields}:
             parts.append(self._form.only(names).model_dump(mode="json", exclude_defaults=True))
+        if expected.healthy:
+            parts.append(hashlib.sha256(self._files[HEALTH]).hexdigest())
         if case.source_text:
             parts.append(case.source_text)
         for grader in expected.all_graders():

@@ -9,15 +9,15 @@ from itertools import islice
 
 from pydantic import Field, ValidationError
 
-from orchestrator.calls.messages import Tool
 from orchestrator.documents import YamlFile, decode, read_json
 from orchestrator.errors import MAX_PROBLEMS, BadInputError, Problem, TooLargeError, choices, problems_of
-from orchestrator.grading.states import State, UnappliableError, after, stated_changes
+from orchestrator.grading.states import State, UnappliableError, after, setup_of, stated_changes
 from orchestrator.importing.drafts import CASE_TOO_LARGE, MAX_CASE_BYTES, Draft, Setting
 from orchestrator.importing.formats import read_drafts
 from orchestrator.importing.options import ImportOptions, find_cases_file
 from orchestrator.testsets.case_list import CaseList, Entry
-from orchestrator.testsets.cases import Case, Expected, Manifest, Rules
+from orchestrator.testsets.cases import Action, Case, Expected, Manifest, Party, Rules
+from orchestrator.testsets.environment import EnvironmentCheck
 from orchestrator.testsets.hashes import files_digest, scheme_hash, version_hash
 from orchestrator.testsets.pointers import find, keys_of
 from orchestrator.text import digest
@@ -35,16 +35,24 @@ STATE = ENVIRONMENT + "state.json"
 DATABASES = (ENVIRONMENT + "state.sqlite", ENVIRONMENT + "state.sql")
 POLICY = ENVIRONMENT + "policy.md"
 SCHEMAS = ENVIRONMENT + "tools.json"
+CUSTOMER_TOOLS = ENVIRONMENT + "customer_tools.py"
+CUSTOMER_SCHEMAS = ENVIRONMENT + "customer_tools.json"
+HEALTH = ENVIRONMENT + "health.py"
+BUILD = "build/"
+"""What a build says about the test set. No trial reads it."""
 
 _MISNAMED = {
     **{stem + end: MANIFEST for stem in ("test-set", "test_set", "testset") for end in (".yaml", ".yml")},
     **{path: path for path in (TOOLS, STATE, POLICY, SCHEMAS, *DATABASES)},
+    **{path: path for path in (CUSTOMER_TOOLS, CUSTOMER_SCHEMAS, HEALTH)},
+    ENVIRONMENT + "customer-tools.py": CUSTOMER_TOOLS,
     **{ENVIRONMENT + name: DATABASES[0] for name in ("state.db", "state.sqlite3")},
     "tools.py": TOOLS,
 }
 """Near misses, in lower case. Passed over in silence, they would leave a job without its rules or tools."""
 _MISPLACED = {
     **{path.removeprefix(ENVIRONMENT): path for path in (STATE, POLICY, SCHEMAS, *DATABASES)},
+    **{path.removeprefix(ENVIRONMENT): path for path in (CUSTOMER_TOOLS, CUSTOMER_SCHEMAS)},
     **{
         f"{folder}policy{end}": POLICY
         for folder in ("", ENVIRONMENT)
@@ -72,6 +80,8 @@ class TestSetContent:
     """All but those that became cases. The policy, the state and the schemas are in plain UTF-8."""
     has_environment: bool
     environment_hash: str | None
+    world_hash: str | None
+    """Of the environment as a trial has it, which is without its health checks."""
     hash: str
     start: State = field(default_factory=dict, repr=False)
     """The parsed starting state. A database's is empty until a sandbox has read it."""
@@ -116,12 +126,13 @@ def read_test_set(files: Mapping[str, bytes], options: ImportOptions | None = No
     others = {path: raw for path, raw in sorted(files.items()) if path not in consumed}
     others |= {
         path: decode(path, others[path]).encode()
-        for path in (POLICY, STATE, SCHEMAS, DATABASES[1])
+        for path in (POLICY, STATE, SCHEMAS, CUSTOMER_SCHEMAS, DATABASES[1])
         if path in others
     }
     environment = {path: raw for path, raw in others.items() if path.startswith(ENVIRONMENT)}
     if manifest.now:
         environment["now"] = manifest.now.encode()
+    world = {path: raw for path, raw in environment.items() if path != HEALTH}
     return TestSetContent(
         manifest=manifest,
         cases=reader.cases,
@@ -130,14 +141,18 @@ def read_test_set(files: Mapping[str, bytes], options: ImportOptions | None = No
         files=others,
         has_environment=has_environment,
         environment_hash=scheme_hash(files_digest(environment)) if has_environment else None,
+        world_hash=scheme_hash(files_digest(world)) if has_environment else None,
         hash=version_hash((entry.digest for entry in reader.cases.entries), others),
         start=start,
     )
 
 
-def check_against_environment(content: TestSetContent, tools: Sequence[Tool]) -> None:
+def check_against_environment(content: TestSetContent, check: EnvironmentCheck) -> None:
     """Raises BadInputError for rules that name a tool or a place that the environment does not have."""
-    names = {*(tool.name for tool in tools), *(content.manifest.environment.own_tools or ())}
+    names: dict[Party, set[str]] = {
+        "agent": {*(tool.name for tool in check.tools), *(content.manifest.environment.own_tools or ())},
+        "customer": {tool.name for tool in check.customer_tools},
+    }
     problems = list(islice(_environment_problems(content, names), MAX_PROBLEMS))
     if problems:
         raise BadInputError(*problems)
@@ -168,6 +183,8 @@ def _layout_problems(files: Mapping[str, bytes], *, needs_tools: bool) -> Iterat
     for path in (DATABASES[0] + "-wal", DATABASES[0] + "-journal"):
         if files.get(path):
             yield Problem(message="holds writes that the database lacks; open and close it first", file=path)
+    if CUSTOMER_SCHEMAS in files and CUSTOMER_TOOLS not in files:
+        yield Problem(message=f"is missing; {CUSTOMER_SCHEMAS} describes its tools", file=CUSTOMER_TOOLS)
     if needs_tools and TOOLS not in files and any(path.startswith(ENVIRONMENT) for path in files):
         yield Problem(message="is missing; an environment's tools are defined there", file=TOOLS)
 
@@ -187,7 +204,8 @@ def _read_manifest(raw: bytes, *, has_environment: bool) -> tuple[Manifest, Impo
 def _read_environment(files: Mapping[str, bytes]) -> State:
     """Check that its text files can be read, and give the starting state."""
     decode(POLICY, files.get(POLICY, b""))
-    read_json(SCHEMAS, files.get(SCHEMAS, b"[]"))
+    for path in (SCHEMAS, CUSTOMER_SCHEMAS):
+        read_json(path, files.get(path, b"[]"))
     state = read_json(STATE, files.get(STATE, b"{}"))
     if not isinstance(state, dict):
         raise BadInputError.at("the state must be a JSON object", file=STATE, line=1)
@@ -245,7 +263,8 @@ class _CaseReader:
             yield from problems_of(error, file=self._path, line=draft.line)
             return
         self._note_dropped(draft, draft.dropped, case.id)
-        for message, name in (*self._add(case, draft.line, unnamed), *self._check_expected(case.expected)):
+        added = self._add(case, draft.line, unnamed)
+        for message, name in (*added, *self._check_expected(case.expected), *self._check_scenario(case)):
             yield Problem(message=message, field=name or None, file=self._path, line=draft.line)
 
     def _expects_something(self, draft: Draft) -> bool:
@@ -296,6 +315,15 @@ class _CaseReader:
                     entry.case().model_copy(update={"id": name}), entry.line
                 )
 
+    def _check_scenario(self, case: Case) -> Iterator[_Complaint]:
+        if case.setup and not self._setting.has_environment:
+            yield _NEEDS_ENVIRONMENT, "setup"
+        if case.expected.healthy and self._has_environment and HEALTH not in self._setting.files:
+            yield f"needs health checks, and there is no {HEALTH}", "expected.healthy"
+        for index, action in enumerate(case.expected.actions or ()):
+            if action.by == "customer" and case.customer is None:
+                yield "is the customer's, and the case has no `customer`", f"expected.actions.{index}"
+
     def _check_expected(self, expected: Expected) -> Iterator[_Complaint]:
         if not self._has_environment and not expected.model_fields_set <= _WITHOUT_ENVIRONMENT:
             for name in expected.model_dump(exclude=set(_WITHOUT_ENVIRONMENT), exclude_defaults=True):
@@ -311,33 +339,45 @@ class _CaseReader:
             yield f"no tool hands off; list one under environment.handoffs in {MANIFEST}", "expected.handoff"
 
 
-def _environment_problems(content: TestSetContent, tools: set[str]) -> Iterator[Problem]:
+def _environment_problems(content: TestSetContent, tools: Mapping[Party, set[str]]) -> Iterator[Problem]:
     @cache
     def exists(pointer: str) -> bool:
         return next(find(content.start, keys_of(pointer)), None) is not None
 
-    def unknown_tools(names: Sequence[str], where: str) -> Iterator[_Complaint]:
-        for index, name in enumerate(names):
-            if name not in tools:
-                yield f"there is no tool {name!r}; {choices(name, tools)}", f"{where}.{index}"
+    def unknown_tools(calls: Sequence[Action | str], where: str) -> Iterator[_Complaint]:
+        for index, call in enumerate(calls):
+            name, known = (call, tools["agent"]) if isinstance(call, str) else (call.name, tools[call.by])
+            if name not in known:
+                yield f"there is no tool {name!r}; {choices(name, known)}", f"{where}.{index}"
 
-    def check(rules: Rules, where: str) -> Iterator[_Complaint]:
-        yield from unknown_tools([call.name for call in rules.required_calls], f"{where}.required_calls")
-        yield from unknown_tools([call.name for call in rules.forbidden_calls], f"{where}.forbidden_calls")
+    def check(rules: Rules, where: str, start: State) -> Iterator[_Complaint]:
+        yield from unknown_tools(rules.required_calls, f"{where}.required_calls")
+        yield from unknown_tools(rules.forbidden_calls, f"{where}.forbidden_calls")
         for index, pointer in enumerate(rules.unchanged):
-            if not exists(pointer):
+            if not (exists(pointer) if start is content.start else any(find(start, keys_of(pointer)))):
                 yield f"{pointer!r} matches nothing in the starting state", f"{where}.unchanged.{index}"
+
+    def check_case(case: Case) -> Iterator[_Complaint]:
+        start = content.start
+        for index, change in enumerate(setup_of(case)):
+            try:
+                start = after(start, [change])
+            except UnappliableError as error:
+                yield str(error), f"setup.{index}"
+                return
+        yield from check(case.expected, "expected", start)
+        yield from _unappliable(case.expected, start)
 
     manifest = YamlFile(MANIFEST, content.files.get(MANIFEST, b""))
     settings = content.manifest.environment
     for complaint in (
         *unknown_tools(settings.ends_conversation, "environment.ends_conversation"),
         *unknown_tools(settings.handoffs or (), "environment.handoffs"),
-        *check(content.manifest.grading, "grading"),
+        *check(content.manifest.grading, "grading", content.start),
     ):
         yield manifest.problem(*complaint)
     for case, line in zip(content.cases, content.lines, strict=True):
-        for message, name in (*check(case.expected, "expected"), *_unappliable(case.expected, content.start)):
+        for message, name in check_case(case):
             yield Problem(message=message, field=name, file=content.cases_file, line=line)
 
 

@@ -18,15 +18,17 @@ from orchestrator.dependencies.reading import FILE, beside
 from orchestrator.documents import read_json
 from orchestrator.errors import MAX_PROBLEMS, BadInputError, Problem
 from orchestrator.grading import graders
+from orchestrator.grading.states import start_of
 from orchestrator.importing.options import ImportOptions
 from orchestrator.sandboxes.pinning import require_allowed
 from orchestrator.shapes import Page, Value
 from orchestrator.testsets import checks
 from orchestrator.testsets.attachments import Attached
 from orchestrator.testsets.cases import Case, Manifest
-from orchestrator.testsets.environment import EndState, EnvironmentCheck
+from orchestrator.testsets.environment import EndState, EnvironmentCheck, HealthCheck
 from orchestrator.testsets.examination import MANIFEST, Examiner, GradingNeeds
 from orchestrator.testsets.misspellings import doubtful_paths
+from orchestrator.testsets.proofs import action_list_of
 from orchestrator.testsets.reading import (
     TestSetContent,
     check_against_environment,
@@ -49,6 +51,8 @@ class StoredTestSet(Value):
     manifest: Manifest = Manifest()
     environment_hash: str | None = None
     tools: tuple[Tool, ...] = ()
+    customer_tools: tuple[Tool, ...] = ()
+    health_checks: tuple[HealthCheck, ...] = ()
     needs: GradingNeeds = GradingNeeds()
     tables_blob: str | None = None
     """The starting state as JSON, when it is a database."""
@@ -93,7 +97,7 @@ def push(
 ) -> Pushed:
     caller.require("runner")
     content = read_test_set(files, options)
-    examiner = Examiner(content.manifest, content.files, content.environment_hash, content.cases)
+    examiner = Examiner(content.manifest, content.files, content.world_hash, content.cases)
     examined = _examine_cases(examiner, content)
     requirements: dict[Purpose, list[str]] = {
         "tools": [path for path in [ENVIRONMENT_FOLDER + FILE] if path in content.files],
@@ -119,6 +123,8 @@ def push(
         manifest=content.manifest,
         environment_hash=content.environment_hash,
         tools=tools,
+        customer_tools=check.customer_tools,
+        health_checks=check.health_checks,
         needs=examiner.needs(),
         tables_blob=hashlib.sha256(tables).hexdigest() if tables else None,
     )
@@ -219,7 +225,7 @@ def _check(engine: sa.Engine, content: TestSetContent, lock: Lock | None) -> Env
     if content.environment_hash is None:
         return EnvironmentCheck()
     files = {path: raw for path, raw in content.files.items() if path.startswith(ENVIRONMENT_FOLDER)}
-    action_lists = [case.expected.actions for case in content.cases if case.expected.actions]
+    action_lists = list(filter(None, map(action_list_of, content.cases)))
     files, image = files | clock_files(content.manifest), content.manifest.image
     check = checks.run(engine, checks.Check(content.environment_hash, files, action_lists, image, lock))
     if check.problems:
@@ -230,14 +236,14 @@ def _check(engine: sa.Engine, content: TestSetContent, lock: Lock | None) -> Env
 def _examine(content: TestSetContent, check: EnvironmentCheck, needs: GradingNeeds) -> list[_Findings]:
     if content.environment_hash is None:
         if content.manifest.environment.own_tools is not None:
-            check_against_environment(content, ())
+            check_against_environment(content, check)
         return [_Findings()] * len(content.cases)
-    check_against_environment(content, check.tools)
+    check_against_environment(content, check)
     end_states = iter(check.end_states)
     findings = []
     for case in content.cases:
-        end_state = next(end_states) if case.expected.actions else EndState()
-        context = graders.Context(content.manifest, content.start, end_state, needs)
+        end_state = next(end_states) if action_list_of(case) else EndState()
+        context = graders.Context(content.manifest, start_of(case, content.start), end_state, needs)
         broken = graders.broken(case.expected, context)
         idle = not broken and graders.passes_by_doing_nothing(case.expected, context)
         findings.append(_Findings(end_state, broken and storable(broken), idle))

@@ -6,6 +6,7 @@ import pytest
 
 from orchestrator.errors import BadInputError
 from orchestrator.pipelines.reading import read_pipeline
+from orchestrator.testsets.environment import EnvironmentCheck
 from orchestrator.testsets.reading import check_against_environment, read_test_set
 from workers.trials.overlap import Overlap
 
@@ -47,9 +48,9 @@ def test_a_program_that_is_written_wrongly_is_refused_with_the_cause(change, com
 
 
 def test_rules_may_name_an_agents_own_tools_but_no_action_can_use_them():
-    check_against_environment(with_own_tools({"required_calls": ["add"]}), ())
+    check_against_environment(with_own_tools({"required_calls": ["add"]}), EnvironmentCheck())
     with pytest.raises(BadInputError, match="there is no tool 'ad'"):
-        check_against_environment(with_own_tools({"forbidden_calls": ["ad"]}), ())
+        check_against_environment(with_own_tools({"forbidden_calls": ["ad"]}), EnvironmentCheck())
     with pytest.raises(BadInputError, match="state the `changes` instead"):
         with_own_tools({"actions": [{"name": "add"}]})
 

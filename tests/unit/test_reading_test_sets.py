@@ -5,6 +5,7 @@ import pytest
 from orchestrator.calls.messages import Tool
 from orchestrator.errors import BadInputError, TooLargeError
 from orchestrator.testsets.cases import Action, Case
+from orchestrator.testsets.environment import EnvironmentCheck
 from orchestrator.testsets.examination import Examiner
 from orchestrator.testsets.reading import check_against_environment, read_test_set
 
@@ -18,7 +19,7 @@ TOOLS = [Tool(name=name, parameters={}) for name in ("cancel", "transfer")]
 
 
 def examined(content, case):
-    examiner = Examiner(content.manifest, content.files, content.environment_hash, content.cases)
+    examiner = Examiner(content.manifest, content.files, content.world_hash, content.cases)
     return examiner.examine(case, content.cases_file, 1)
 
 
@@ -40,7 +41,7 @@ def read(*cases, files=None):
 
 def refusal(*cases, files=None):
     with pytest.raises(BadInputError) as caught:
-        check_against_environment(read(*cases, files=files), TOOLS)
+        check_against_environment(read(*cases, files=files), EnvironmentCheck(tools=TOOLS))
     return str(caught.value)
 
 
@@ -244,4 +245,4 @@ def test_a_hand_off_cannot_be_expected_without_a_tool_for_it():
 
 def test_what_depends_on_the_expected_actions_is_left_to_the_sandbox():
     case = expecting(actions=[{"name": "reorder"}], changes={"/orders/W2/status": "open"})
-    assert check_against_environment(read(case, files=ENVIRONMENT), TOOLS) is None
+    assert check_against_environment(read(case, files=ENVIRONMENT), EnvironmentCheck(tools=TOOLS)) is None

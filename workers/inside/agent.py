@@ -42,7 +42,7 @@ class Agent:
 
     def __init__(self, trial: Trial) -> None:
         self._trial = trial
-        self._environment = Environment.load(trial.tools)
+        self._environment = Environment.load({"agent": trial.tools}, [])
         self._policy = read_policy()
 
     def run(self, order: dict[str, Any]) -> dict[str, Any]:

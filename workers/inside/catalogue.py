@@ -1,4 +1,4 @@
-"""Finds the tools that a tools.py defines, and all that is wrong with them."""
+"""Finds the tools that a tools.py or customer_tools.py defines, and all that is wrong with them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from .arguments import resolve
-from .environment import LoadError, read_json
+from .environment import HEALTH, LoadError, read_json
 from .schemas import AnnotationError, read_docstring, schema_of_parameter
 from .values import NotJsonError, plain
 
@@ -18,9 +18,11 @@ _BAD_NAME = "providers accept only names of at most 64 ASCII letters, digits and
 _NO_FILE = object()
 
 
-class _Function:
-    def __init__(self, name: str, function: Any) -> None:
+class Function:
+    def __init__(self, name: str, function: Any, stem: str) -> None:
         self.name = name
+        self.stem = stem
+        self.noun = _noun(stem)
         self.source = inspect.unwrap(function)
         self.docstring = function.__doc__ or ""
         self.all_parameters = list(inspect.signature(function).parameters.values())
@@ -31,25 +33,37 @@ class _Function:
 
     def problem(self, message: str, parameter: str | None = None) -> LoadError:
         field = f"{self.name}.{parameter}" if parameter else self.name
-        return LoadError(message, "tools.py", self.source.__code__.co_firstlineno, field)
+        return LoadError(message, f"{self.stem}.py", self.source.__code__.co_firstlineno, field)
 
 
-def find_tools(module: ModuleType) -> tuple[list[dict[str, Any]], list[LoadError]]:
+def _noun(stem: str) -> str:
+    return "health check" if stem == HEALTH else "tool"
+
+
+def public_functions(module: ModuleType, stem: str) -> dict[str, Function]:
     functions = {
-        name: _Function(name, value)
+        name: Function(name, value, stem)
         for name, value in list(vars(module).items())
         if not name.startswith("_") and _defined_in(module, value)
     }
     if not functions:
-        raise LoadError("defines no tools: each public function is one, as in def cancel(state)", "tools.py")
-    problems = [problem for function in functions.values() for problem in _signature_problems(function)]
+        example = "has_signal" if stem == HEALTH else "cancel"
+        message = f"defines no {_noun(stem)}s: each public function is one, as in def {example}(state)"
+        raise LoadError(message, f"{stem}.py")
+    return functions
+
+
+def find_tools(module: ModuleType) -> tuple[list[dict[str, Any]], list[LoadError]]:
+    stem = module.__name__
+    functions = public_functions(module, stem)
+    problems = [problem for function in functions.values() for problem in signature_problems(function)]
     if problems:
         return [], problems
-    listed = read_json("tools.json", _NO_FILE)
+    listed = read_json(f"{stem}.json", _NO_FILE)
     if listed is _NO_FILE:
         return [_from_annotations(function, problems) for function in functions.values()], problems
-    tools = _from_list(listed)
-    return tools, list(_disagreements(tools, functions))
+    tools = _from_list(listed, f"{stem}.json")
+    return tools, list(_disagreements(tools, functions, stem))
 
 
 def _defined_in(module: ModuleType, value: Any) -> bool:
@@ -59,17 +73,18 @@ def _defined_in(module: ModuleType, value: Any) -> bool:
     return inspect.isfunction(source) and source.__globals__ is vars(module)
 
 
-def _signature_problems(function: _Function) -> Iterator[LoadError]:
+def signature_problems(function: Function) -> Iterator[LoadError]:
     if not _NAME.fullmatch(function.name):
         yield function.problem(_BAD_NAME)
     first = next(iter(function.all_parameters), None)
     if first is None or first.name not in ("state", "_state") or first.kind > first.POSITIONAL_OR_KEYWORD:
         yield function.problem(
-            "a tool's first parameter must be `state`; if this is no tool, start its name with an underscore"
+            f"a {function.noun}'s first parameter must be `state`; "
+            f"if this is no {function.noun}, start its name with an underscore"
         )
     delayed = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
     if any(test(function.source) for test in delayed):
-        yield function.problem("a tool must be a plain function, neither async nor a generator")
+        yield function.problem(f"a {function.noun} must be a plain function, neither async nor a generator")
     for parameter in function.parameters:
         if not _NAME.fullmatch(parameter.name):
             yield function.problem(_BAD_NAME, parameter.name)
@@ -77,7 +92,7 @@ def _signature_problems(function: _Function) -> Iterator[LoadError]:
             yield function.problem("is positional-only, but arguments are passed by name", parameter.name)
 
 
-def _from_annotations(function: _Function, problems: list[LoadError]) -> dict[str, Any]:
+def _from_annotations(function: Function, problems: list[LoadError]) -> dict[str, Any]:
     description, notes = read_docstring(function.docstring)
     properties = {}
     for parameter in function.parameters:
@@ -92,24 +107,24 @@ def _from_annotations(function: _Function, problems: list[LoadError]) -> dict[st
     return {"name": function.name, "description": description, "parameters": schema}
 
 
-def _from_list(listed: object) -> list[dict[str, Any]]:
+def _from_list(listed: object, file: str) -> list[dict[str, Any]]:
     if not isinstance(listed, list):
-        raise LoadError("must hold a list of tools, in OpenAI's or Anthropic's form", "tools.json")
+        raise LoadError("must hold a list of tools, in OpenAI's or Anthropic's form", file)
     try:
-        return [_from_entry(entry, str(index)) for index, entry in enumerate(plain(listed))]
+        return [_from_entry(entry, str(index), file) for index, entry in enumerate(plain(listed))]
     except NotJsonError as error:
-        raise LoadError(f"is not JSON: it has {error}", "tools.json") from None
+        raise LoadError(f"is not JSON: it has {error}", file) from None
 
 
-def _from_entry(entry: Any, index: str) -> dict[str, Any]:
+def _from_entry(entry: Any, index: str, file: str) -> dict[str, Any]:
     if isinstance(entry, dict):
         entry = entry.get("function", entry)
     if not isinstance(entry, dict) or not isinstance(entry.get("name"), str):
-        raise LoadError("a tool must be an object with a name", "tools.json", field=index)
+        raise LoadError("a tool must be an object with a name", file, field=index)
     name, description = entry["name"], entry.get("description") or ""
     schema = entry.get("parameters", entry.get("input_schema", {"type": "object", "properties": {}}))
     if not isinstance(description, str):
-        raise LoadError("its description must be text", "tools.json", field=name)
+        raise LoadError("its description must be text", file, field=name)
     if not (
         isinstance(schema, dict)
         and schema.get("type") == "object"
@@ -117,11 +132,11 @@ def _from_entry(entry: Any, index: str) -> dict[str, Any]:
         and isinstance(schema.get("required", []), list)
     ):
         message = "its schema must have the type object, an object of properties and a list of those required"
-        raise LoadError(message, "tools.json", field=name)
+        raise LoadError(message, file, field=name)
     try:
         _check_references(schema, schema)
     except (LookupError, re.error) as error:
-        raise LoadError(f"its schema has a bad $ref or pattern: {error}", "tools.json", field=name) from None
+        raise LoadError(f"its schema has a bad $ref or pattern: {error}", file, field=name) from None
     return {"name": name, "description": description, "parameters": schema}
 
 
@@ -137,27 +152,28 @@ def _check_references(part: object, root: dict[str, Any]) -> None:
             _check_references(item, root)
 
 
-def _disagreements(tools: list[dict[str, Any]], functions: dict[str, _Function]) -> Iterator[LoadError]:
+def _disagreements(
+    tools: list[dict[str, Any]], functions: dict[str, Function], stem: str
+) -> Iterator[LoadError]:
+    file = f"{stem}.json"
     names = [tool["name"] for tool in tools]
     for name, function in functions.items():
         if name not in names:
-            yield function.problem(
-                "is not in tools.json; if it is no tool, start its name with an underscore"
-            )
+            yield function.problem(f"is not in {file}; if it is no tool, start its name with an underscore")
         elif names.count(name) > 1:
-            yield LoadError("is listed more than once", "tools.json", field=name)
+            yield LoadError("is listed more than once", file, field=name)
     for tool in tools:
         name, schema = tool["name"], tool["parameters"]
         if name not in functions:
-            yield LoadError("tools.py defines no such function", "tools.json", field=name)
+            yield LoadError(f"{stem}.py defines no such function", file, field=name)
             continue
         function = functions[name]
         taken = [parameter.name for parameter in function.parameters]
         offered = schema.get("properties", {})
         for key in offered:
             if key not in taken and (key == function.all_parameters[0].name or not function.takes_any):
-                yield LoadError("the function takes no such argument", "tools.json", field=f"{name}.{key}")
+                yield LoadError("the function takes no such argument", file, field=f"{name}.{key}")
         for key in function.required:
             if key not in offered or key not in schema.get("required", ()):
                 message = "must be a required property, as the function has no default for it"
-                yield LoadError(message, "tools.json", field=f"{name}.{key}")
+                yield LoadError(message, file, field=f"{name}.{key}")

@@ -7,6 +7,7 @@ import functools
 import json
 import os
 import signal
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,8 @@ from .driver import finish
 from .environment import (
     DATABASE,
     FOLDER,
+    HEALTH,
+    MODULES,
     SCRIPT,
     Environment,
     LoadError,
@@ -25,40 +28,58 @@ from .environment import (
     read_state,
     read_text,
 )
+from .health import Health
 from .state import State
 from .values import NotJsonError, plain
 from .wire import MAX_FRAME_BYTES, Wire
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from .database_state import DatabaseState
 
 _FINISHED = 69
 """Not 0, which is what a tool that exits is likely to give."""
 _MOST_BYTES = MAX_FRAME_BYTES - (2 << 20)
+_RESULT_CHARACTERS = 500
 _ANOTHER_TIME = "2001-02-03T04:05:06+00:00"
 
 
 def check(wire: Wire) -> None:
     wire.send({"type": "loading"})
     start = None
+    tools: dict[str, list[dict[str, Any]]] = {}
+    problems: list[LoadError] = []
     try:
         read_policy()
-        module = None if _is_only_a_state() else import_tools()
+        if read_text(f"{HEALTH}.py") is not None:
+            # As in a trial, which has no such file.
+            sys.modules[HEALTH] = None  # type: ignore[assignment]
+        modules = {party: import_tools(party) for party in _parties()}
+        health = Health()
         if database := open_database():
             start = _checked_tables(database)
         state = database or State(_checked_state())
-        tools, problems = find_tools(module) if module else ([], [])
+        for party, module in modules.items():
+            tools[party], found = find_tools(module)
+            problems += found
     except LoadError as error:
-        tools, problems = [], [error]
-    found = [each.problem for each in problems]
-    wire.send({"type": "loaded", "problems": found, "tools": tools, "start": start})
+        problems.append(error)
     if problems:
+        wire.send({"type": "loaded", "found": {"problems": [each.problem for each in problems]}})
         return
-    environment = Environment(module, tools, state)
+    listed = {"tools": tools.get("agent", []), "customer_tools": tools.get("customer", [])}
+    wire.send({"type": "loaded", "found": {**listed, "health_checks": health.checks, "start": start}})
+    environment = Environment(tools, state)
     files = _files()
     while True:
-        _in_a_fork(wire, environment, wire.receive()["actions"])
+        _in_a_fork(wire, functools.partial(_act, wire, environment, health, wire.receive()))
         wire.send({"type": "idle", "clean": _files() == files})
+
+
+def _parties() -> list[str]:
+    has_own = read_text(f"{MODULES['customer']}.py") is not None
+    return ([] if _is_only_a_state() else ["agent"]) + (["customer"] if has_own else [])
 
 
 def _is_only_a_state() -> bool:
@@ -96,11 +117,11 @@ def _checked_tables(database: DatabaseState) -> dict[str, Any]:
     return tables
 
 
-def _in_a_fork(wire: Wire, environment: Environment, actions: list[dict[str, Any]]) -> None:
+def _in_a_fork(wire: Wire, work: Callable[[], None]) -> None:
     child = os.fork()
     if child == 0:
         os.setsid()
-        finish(wire, functools.partial(_act, wire, environment, actions), _FINISHED)
+        finish(wire, work, _FINISHED)
     _, status = os.waitpid(child, 0)
     if os.waitstatus_to_exitcode(status) != _FINISHED:
         os._exit(endings.of_child(status))
@@ -108,19 +129,32 @@ def _in_a_fork(wire: Wire, environment: Environment, actions: list[dict[str, Any
         os.killpg(child, signal.SIGKILL)
 
 
-def _act(wire: Wire, environment: Environment, actions: list[dict[str, Any]]) -> None:
-    changes, changed_by = [], []
-    for action in actions:
-        wire.send({"type": "acting"})
-        outcome = environment.call(action["name"], action["arguments"])
-        if outcome.refused:
+def _act(wire: Wire, environment: Environment, health: Health, order: dict[str, Any]) -> None:
+    def failing() -> list[str]:
+        wire.send({"type": "started"})
+        return health.failing(environment)
+
+    if order["setup"]:
+        wire.send({"type": "started"})
+        environment.set_up(order["setup"])
+    before = failing() if order["examined"] else []
+    changes, changed_by, effects = [], [], []
+    for action in order["actions"]:
+        wire.send({"type": "started"})
+        outcome = environment.call(action["name"], action["arguments"], action.get("by", "agent"))
+        if outcome.refused and not order["past_refusals"]:
             cause = outcome.bug or outcome.result.removeprefix("Error: ")
             wire.send({"type": "acted", "end_state": {"broken": cause}})
             return
+        effects.append({"result": outcome.result[:_RESULT_CHARACTERS], "changes": outcome.changes})
         if outcome.changes:
             changes += outcome.changes
             changed_by.append(action["name"])
-    wire.send({"type": "acted", "end_state": {"changes": changes, "changed_by": changed_by}})
+    end_state: dict[str, Any] = {"changes": changes, "changed_by": changed_by}
+    if order["examined"]:
+        after = failing() if effects else before
+        end_state["examination"] = {"failing_before": before, "effects": effects, "failing_after": after}
+    wire.send({"type": "acted", "end_state": end_state})
 
 
 def _files() -> dict[Path, int]:

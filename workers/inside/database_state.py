@@ -9,6 +9,7 @@ import sqlite3
 
 from . import clock
 from .databases import DatabaseError, as_json, changes_between, read_rows
+from .edits import apply
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -50,6 +51,15 @@ class DatabaseState:
 
     def tables(self) -> Tables:
         return {name: as_json(name, rows) for name, rows in self._rows.items()}
+
+    def set_up(self, changes: list[dict[str, Any]]) -> None:
+        """Raises ValueError."""
+        from .database_edits import rewrite
+
+        wanted = self.tables()
+        apply(wanted, changes)
+        rewrite(self.data, self._rows, wanted)
+        self._save(read_rows(self.data))
 
     def finish_call(self) -> None:
         """Raises as a tool's own commit would, for a deferred constraint."""

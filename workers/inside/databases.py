@@ -91,15 +91,15 @@ def _names(cursor: sqlite3.Cursor) -> list[str]:
 
 
 def _rows(cursor: sqlite3.Cursor, name: str) -> Rows:
-    about = cursor.execute(f"PRAGMA main.table_xinfo({_quoted(name)})").fetchall()
+    about = cursor.execute(f"PRAGMA main.table_xinfo({quoted(name)})").fetchall()
     ranks = {column: rank for _, column, _, _, _, rank, hidden in about if hidden != _HIDDEN}
     columns = list(ranks)
     key = [columns.index(column) for column in sorted(columns, key=ranks.__getitem__) if ranks[column]]
-    query = f"SELECT {', '.join(map(_quoted, columns))} FROM main.{_quoted(name)}"
+    query = f"SELECT {', '.join(map(quoted, columns))} FROM main.{quoted(name)}"
     return columns, key, cursor.execute(query).fetchall()
 
 
-def _quoted(name: str) -> str:
+def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 

@@ -22,6 +22,7 @@ from .values import plain
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import ModuleType
     from typing import Any
 
@@ -31,6 +32,9 @@ FOLDER = "/bundle/environment"
 PACKED_STATE = "state.marshal"
 """Beside the folder, a quicker copy of state.json."""
 DATABASE, SCRIPT = "state.sqlite", "state.sql"
+MODULES = {"agent": "tools", "customer": "customer_tools"}
+"""Where each party's tools are."""
+HEALTH = "health"
 
 
 class LoadError(BrokenError):
@@ -57,24 +61,43 @@ class Outcome:
 
 
 class Environment:
-    def __init__(
-        self, module: ModuleType | None, tools: list[dict[str, Any]], state: State | DatabaseState
-    ) -> None:
-        self._tools = {tool["name"]: (getattr(module, tool["name"]), tool["parameters"]) for tool in tools}
+    def __init__(self, tools: dict[str, list[dict[str, Any]]], state: State | DatabaseState) -> None:
+        """`tools` is by party, and their modules have been imported."""
+        self._tools = {
+            (party, tool["name"]): (getattr(sys.modules[MODULES[party]], tool["name"]), tool["parameters"])
+            for party, listed in tools.items()
+            for tool in listed
+        }
         self._state = state
 
     @classmethod
-    def load(cls, tools: list[dict[str, Any]]) -> Environment:
-        return (
-            cls(import_tools(), tools, open_database() or State(read_state()))
-            if tools
-            else cls(None, [], State({}))
-        )
+    def load(cls, tools: dict[str, list[dict[str, Any]]], setup: list[dict[str, Any]]) -> Environment:
+        if not [import_tools(party) for party, listed in tools.items() if listed]:
+            return cls({}, State({}))
+        environment = cls(tools, open_database() or State(read_state()))
+        environment.set_up(setup)
+        return environment
 
-    def call(self, name: str, arguments: dict[str, Any]) -> Outcome:
-        if name not in self._tools:
+    def set_up(self, changes: list[dict[str, Any]]) -> None:
+        try:
+            if changes:
+                self._state.set_up(changes)
+        except ValueError as error:
+            raise BrokenError(str(error)) from None
+
+    def look(self, function: Callable[[Any], object]) -> object:
+        """What a function makes of the state. Whatever it writes is undone."""
+        process = os.getpid()
+        try:
+            return function(self._state.data)
+        finally:
+            _after_foreign_code(process)
+            self._state.roll_back()
+
+    def call(self, name: str, arguments: dict[str, Any], by: str = "agent") -> Outcome:
+        if (by, name) not in self._tools:
             return Outcome.refusal(f"unknown tool {name}")
-        function, schema = self._tools[name]
+        function, schema = self._tools[by, name]
         if complaint := complaint_about(arguments, schema):
             return Outcome.refusal(complaint)
         process = os.getpid()
@@ -90,7 +113,7 @@ class Environment:
             outcome = Outcome.refusal(str(error))
             # No argument of the agent's can cause these.
             if isinstance(error, (NameError, ImportError)):
-                outcome.bug = str(_import_problem(error))[:1000]
+                outcome.bug = str(blame(error, MODULES[by]))[:1000]
             return outcome
         except BaseException as error:
             raise BrokenError(f"the tool {name} exited with {error!r}") from None
@@ -162,27 +185,32 @@ def read_state() -> dict[str, Any]:
     return data
 
 
-def import_tools() -> ModuleType:
-    sys.path.insert(0, FOLDER)
-    # The site module would have given these. Without them, exit() would pass for a refusal.
-    vars(builtins).update(exit=sys.exit, quit=sys.exit)
-    if now := os.environ.get(NOW_VARIABLE):
-        from . import clock
+def import_tools(party: str) -> ModuleType:
+    return guarded_import(MODULES[party], lambda: __import__(MODULES[party]))
 
-        clock.stop(now)
+
+def guarded_import(name: str, load: Callable[[], ModuleType]) -> ModuleType:
+    if FOLDER not in sys.path:
+        sys.path.insert(0, FOLDER)
+        # The site module would have given these. Without them, exit() would pass for a refusal.
+        vars(builtins).update(exit=sys.exit, quit=sys.exit)
+        if now := os.environ.get(NOW_VARIABLE):
+            from . import clock
+
+            clock.stop(now)
     process = os.getpid()
     try:
-        return __import__("tools")
+        return load()
     except BaseException as error:
         exit_if_exhausted(error)
-        raise _import_problem(error) from None
+        raise blame(error, name) from None
     finally:
         _after_foreign_code(process)
 
 
-def _import_problem(error: BaseException) -> LoadError:
+def blame(error: BaseException, module: str) -> LoadError:
     """Blame the innermost line that the environment's author wrote."""
-    file, line, message = f"{FOLDER}/tools.py", None, str(error)
+    file, line, message = f"{FOLDER}/{module}.py", None, str(error)
     trace = error.__traceback__
     while trace:
         if trace.tb_frame.f_code.co_filename.startswith(FOLDER):
@@ -193,7 +221,10 @@ def _import_problem(error: BaseException) -> LoadError:
     if isinstance(error, ModuleNotFoundError):
         if error.name == "tools":
             return LoadError("is missing: an environment needs tools", "tools.py")
-        message += " (beyond the standard library, list packages in environment/requirements.txt)"
+        if error.name == HEALTH:
+            message = "health.py holds the answers, so nothing can import it; move what is shared"
+        else:
+            message += " (beyond the standard library, list packages in environment/requirements.txt)"
     return LoadError(f"{type(error).__name__}: {message}", file.removeprefix(f"{FOLDER}/"), line)
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import marshal
 
+from .edits import apply
 from .values import NotJsonError, plain, plain_key
 
 TYPE_CHECKING = False
@@ -35,6 +36,11 @@ class State:
                 parts[name].watch()
         self.data = {name: part.live for name, part in parts.items()}
         self._root = _Branch(self.data, parts)
+
+    def set_up(self, changes: list[Change]) -> None:
+        """Raises ValueError."""
+        apply(self.data, changes)
+        self.commit()
 
     def finish_call(self) -> None:
         """Nothing can be refused at the last moment here, as it can in a database."""

@@ -15,6 +15,7 @@ from orchestrator.database.engine import statement
 from orchestrator.jobs.setup import JobSetup, load_setup
 from orchestrator.jobs.tables import jobs
 from orchestrator.testsets.attachments import ATTACHMENT_PATHS
+from orchestrator.testsets.reading import HEALTH
 from orchestrator.testsets.store import ENVIRONMENT_FOLDER, StoredTestSet, clock_files, starting_state
 from orchestrator.versions import store as versions
 from workers.inside.environment import PACKED_STATE
@@ -29,7 +30,7 @@ V = TypeVar("V")
 class LoadedTestSet:
     content: StoredTestSet
     bundle: Bundle | None
-    """The environment alone. The cases, with their answers, are not in it."""
+    """The environment alone. The cases and the health checks, which are the answers, are not in it."""
     start: dict[str, JsonValue]
 
 
@@ -82,6 +83,7 @@ def _load_test_set(db: sa.Connection, version_id: int) -> LoadedTestSet:
     if content.environment_hash is None:
         return LoadedTestSet(content, None, {})
     files = versions.load_files(db, version_id, ENVIRONMENT_FOLDER)
+    files.pop(HEALTH, None)
     start = starting_state(db, content, files)
     files |= clock_files(content.manifest)
     if content.tables_blob is None:

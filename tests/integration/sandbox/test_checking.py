@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from orchestrator.testsets.cases import Action
-from orchestrator.testsets.environment import Change, EndState
+from orchestrator.testsets.environment import ActionList, Change, EndState
 from tests.integration.sandbox.poking import environment
 from workers.interrupt import Interrupt, InterruptedWorkError
 from workers.sandbox.backend import Bundle
@@ -16,7 +16,9 @@ SCHEMA = {"type": "object", "properties": {"name": {"type": "string"}}, "require
 
 def check(backend, bundle, *lists, **timeouts):
     actions = [[Action(name=name, arguments=arguments) for name, arguments in each] for each in lists]
-    return check_environment(backend, bundle, actions, Interrupt(), **timeouts)
+    return check_environment(
+        backend, bundle, [ActionList(actions=each) for each in actions], Interrupt(), **timeouts
+    )
 
 
 def listing(*tools):
@@ -187,7 +189,9 @@ def test_a_database_and_a_stopped_clock_work_on_every_back_end(backend):
         "environment/tools.py": b"from datetime import date\n"
         b"def note(state):\n    state.execute('INSERT INTO days (day) VALUES (?)', [str(date.today())])",
     }
-    found = check_environment(backend, Bundle("days", files), [[Action(name="note")]], Interrupt())
+    found = check_environment(
+        backend, Bundle("days", files), [ActionList(actions=[Action(name="note")])], Interrupt()
+    )
     (change,) = found.end_states[0].changes
     assert found.start == {"days": {}}
     assert (change.path, change.value["at"]) == (("days", "2026-05-15"), "03:00:00")
