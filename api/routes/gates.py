@@ -26,8 +26,10 @@ class XmlResponse(Response):
     media_type = "application/xml"
 
 
-async def _links(request: Request, public_url: Annotated[str | None, Query(max_length=500)] = None) -> Links:
-    return Links(public_url or str(request.base_url))
+async def _links(
+    request: Request, caller: Asker, public_url: Annotated[str | None, Query(max_length=500)] = None
+) -> Links:
+    return Links(public_url or str(request.base_url), caller.project)
 
 
 Revision = Annotated[int | None, Query(ge=1)]

@@ -6,7 +6,6 @@ from functools import cache, partial
 from http import HTTPStatus
 from pathlib import Path
 from typing import Protocol
-from urllib.parse import quote, urlencode
 
 import jinja2
 from fastapi import Request
@@ -15,6 +14,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from api.web import formats
 from orchestrator.access.caller import DEFAULT_PROJECT, Caller
 from orchestrator.errors import ForbiddenError
+from orchestrator.gates.links import address
 from orchestrator.text import mend
 
 STATIC = Path(__file__).with_name("static")
@@ -31,14 +31,6 @@ class Reader(Protocol):
     def name(self) -> str: ...
     @property
     def projects(self) -> Sequence[str]: ...
-
-
-def address(project: str, /, *segments: object, **query: object) -> str:
-    """A page's URL, as in `address("default", "jobs", job.id, status="failed")`. Every part is quoted."""
-    path = "/" + "/".join(quote(str(segment), safe="") for segment in segments)
-    query = {"project": None if project == DEFAULT_PROJECT else project} | query
-    given = {name: value for name, value in query.items() if value not in (None, "")}
-    return f"{path}?{urlencode(given)}" if given else path
 
 
 def render(

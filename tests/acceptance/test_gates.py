@@ -94,7 +94,7 @@ def test_a_change_that_raises_the_total_but_invents_one_field_fails_until_overri
     [failure] = ElementTree.parse(tmp_path / "gate.xml").findall(".//testcase[@name='inventions']/failure")
     assert "site in case r3" in failure.get("message")
     comment = (tmp_path / "gate.md").read_text()
-    assert f"(https://evals.example.com/v1/trials/{invention.candidate.trial_ids[0]})" in comment
+    assert f"(https://evals.example.com/trials/{invention.candidate.trial_ids[0]})" in comment
     assert desk.gates.markdown(job, public_url="https://evals.example.com") == comment
     assert desk.service.url.encode() in desk.gates.junit(job)
 

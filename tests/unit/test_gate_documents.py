@@ -45,7 +45,7 @@ def test_users_text_stays_text_in_a_pull_request():
     assert re.findall(r"<(\w+)", cells[2]) == ["a"]
     assert "[x](y) *z* _w_ `c`" in cells[2]
     assert "@team" not in page
-    assert 'href="https://evals.example.com/yard/v1/jobs/j/trials?case_id=a%7Cb' in page
+    assert 'href="https://evals.example.com/yard/jobs/j?case=a%7Cb' in page
 
 
 def test_a_long_summary_still_fits_in_a_comment_with_its_failures_first():
