@@ -16,6 +16,7 @@ from api.guard import bounded, check_address, takes_token
 from api.problems import refusal
 from orchestrator.access import sessions
 from orchestrator.access.caller import Caller
+from orchestrator.access.settings import SignIn
 from orchestrator.errors import BadInputError, ForbiddenError, UnauthorizedError
 from orchestrator.text import dump_json
 
@@ -48,13 +49,14 @@ class _NoSessionError(Exception):
 
 
 async def _visitor(request: Request) -> SignedIn:
-    secret = request.cookies.get(SESSION_COOKIE)
+    secret = read_cookie(request, SESSION_COOKIE)
     if not secret:
         raise _NoSessionError
 
     def resume() -> sessions.Standing:
         with request.app.state.engine.connect() as db:
-            return sessions.resume(db, secret, request.query_params.get("project") or None)
+            project = request.query_params.get("project") or None
+            return sessions.resume(db, secret, project, request.app.state.sign_in.oidc)
 
     try:
         standing = await run_in_threadpool(resume)
@@ -83,7 +85,30 @@ def _fields(form: FormData) -> str:
     return dump_json({name: each[0] if len(each) == 1 else each for name, each in texts.items()})
 
 
+def read_cookie(request: Request, name: str) -> str:
+    return request.cookies.get(_cookie_name(request, name), "")
+
+
+def write_cookie(request: Request, response: Response, name: str, value: str, seconds: int) -> None:
+    # Lax, so that a link from a chat or a pull request arrives signed in.
+    name, secure = _cookie_name(request, name), _is_https(request)
+    response.set_cookie(name, value, seconds, secure=secure, httponly=True, samesite="lax")
+
+
+def _cookie_name(request: Request, name: str) -> str:
+    """A browser lets no other host of the domain set a cookie that has this prefix."""
+    return f"__Host-{name}" if _is_https(request) else name
+
+
+def _is_https(request: Request) -> bool:
+    """As the browser sees it, perhaps through a proxy."""
+    scheme = request.headers.get("x-forwarded-proto", request.scope["scheme"]).partition(",")[0]
+    public_url = (request.app.state.sign_in.public_url or "").rstrip("/").lower()
+    return scheme == "https" or public_url == f"https://{request.headers.get('host')}"
+
+
 def protect(app: FastAPI) -> None:
+    app.state.sign_in = SignIn()
     app.add_middleware(_Protection)
     app.add_exception_handler(_NoSessionError, _to_sign_in)
 

@@ -1,12 +1,16 @@
 """Projects, tokens and the audit log, as the API takes and shows them."""
 
+import re
 from datetime import datetime
 from typing import Literal
 
-from pydantic import AwareDatetime, StrictBool
+from pydantic import AwareDatetime, StrictBool, field_validator
 
 from orchestrator.access.caller import Role
 from orchestrator.shapes import Input, Limit, Name, Usd, Value
+
+PAGE_PATTERN = r"/(?![/\\])[!-~]{0,1200}"
+"""A path on this site. To a browser, one that starts with two slashes of either kind is on another."""
 
 
 class ProjectSpec(Input):
@@ -48,6 +52,24 @@ class Identity(Value):
     project: str
     role: Role
     all_projects: bool
+
+
+class LinkSpec(Input):
+    next: str | None = None
+    """The page to open, as a path. Default: the project's overview."""
+
+    @field_validator("next")
+    @classmethod
+    def _check(cls, path: str | None) -> str | None:
+        if path is not None and not re.fullmatch(PAGE_PATTERN, path):
+            raise ValueError("must be the path of a page, such as /jobs")
+        return path
+
+
+class SignInLink(Value):
+    path: str
+    """Under the service's URL. It signs one browser in as the token that asked for it."""
+    expires_at: datetime
 
 
 class AuditEntry(Value):

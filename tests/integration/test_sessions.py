@@ -93,7 +93,8 @@ def test_only_a_form_of_the_same_session_is_taken_and_logged(app, engine):
     assert mine.post("/notes", data={"csrf": csrf, "text": "x" * 2**20}).status_code == 413
     assert mine.post("/notes", data={"csrf": csrf, "text": "yes", "tag": ["a", "b"]}).status_code == 303
 
-    ((*entry, request),) = sql(engine, "SELECT actor, action, status, result, request FROM audit_log")
+    logged = "SELECT actor, action, status, result, request FROM audit_log WHERE action <> 'sign_in'"
+    ((*entry, request),) = sql(engine, logged)
     assert entry == ["root", "add_note", 303, "/notes/7"]
     assert json.loads(request) == {"text": "yes", "tag": ["a", "b"]}
 

@@ -103,7 +103,7 @@ def revoke_token(name: str, data_dir: DataDir = None) -> None:
 @commands.command(rich_help_panel=_PANEL)
 def audit_log(
     kind: Literal["change", "held_out_read"] | None = None,
-    actor: Annotated[str | None, typer.Option(help="A token's name.")] = None,
+    actor: Annotated[str | None, typer.Option(help="A token's or a person's name.")] = None,
     limit: Annotated[int, typer.Option(min=1)] = 50,
     as_json: AsJson = False,
     data_dir: DataDir = None,
