@@ -171,6 +171,16 @@ class Expected(Rules):
         return self.model_copy(update=added) if added else self
 
 
+class LikelyWrong(Input):
+    """The likeliest plausible wrong result, which the case's graders ought to fail. No trial sees it."""
+
+    output: JsonValue = None
+    """The pipeline's output, or an agent's last reply."""
+    changes: dict[Pointer, JsonValue] = Field(default_factory=dict)
+    removed: tuple[Pointer, ...] = ()
+    why: str = Field(default="", max_length=2000)
+
+
 class Case(Input):
     id: CaseId
     input: JsonValue = None
@@ -182,6 +192,7 @@ class Case(Input):
     setup: tuple[Edit, ...] = ()
     """How its starting state differs from the environment's."""
     expected: Expected
+    likely_wrong: LikelyWrong | None = None
     tags: tuple[Tag, ...] = Field(default=(), max_length=MAX_TAGS_PER_CASE)
     origin: Literal["real", "synthetic"] = "real"
     holdout: StrictBool = False

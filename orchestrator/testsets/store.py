@@ -37,7 +37,7 @@ from orchestrator.testsets.reading import (
 from orchestrator.testsets.tables import cases
 from orchestrator.text import dump_json, storable
 from orchestrator.versions import store as versions
-from orchestrator.versions.store import Draft, Pushed
+from orchestrator.versions.store import Draft, Pushed, Succession
 from orchestrator.versions.views import Notice
 
 ENVIRONMENT_FOLDER = "environment/"
@@ -94,6 +94,7 @@ def push(
     name: str,
     files: Mapping[str, bytes],
     options: ImportOptions | None = None,
+    succession: Succession | None = None,
 ) -> Pushed:
     caller.require("runner")
     content = read_test_set(files, options)
@@ -136,7 +137,7 @@ def push(
             versions.keep_blob(db, tables)
         copy_rows(db, cases, _rows(version_id, content, examined, findings))
 
-    return versions.add(engine, caller, draft, write_rows)
+    return versions.add(engine, caller, draft, write_rows, succession)
 
 
 def starting_state(
