@@ -196,6 +196,11 @@ class Client:
             Report, "GET", path_of("jobs", job_id, "report"), params=query_of(revision=revision)
         )
 
+    def html_report(self, job_id: str, *, revision: int | None = None) -> bytes:
+        """One file that needs no other, with the figures, the cases and some failing trials."""
+        path = path_of("jobs", job_id, "report", "html")
+        return self._request("GET", path, params=query_of(revision=revision)).content
+
     def trials(
         self,
         job_id: str,

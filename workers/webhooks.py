@@ -11,6 +11,7 @@ import sqlalchemy as sa
 import structlog
 
 from orchestrator.alerts import outbox, wording
+from orchestrator.alerts.links import pages_of
 from orchestrator.alerts.views import Alert
 from orchestrator.database.engine import brief
 from orchestrator.text import dump_json
@@ -73,11 +74,7 @@ def _signature(secret: bytes, message_id: str, body: bytes) -> dict[str, str]:
 
 
 def _links(alert: Alert, public_url: str | None) -> dict[str, str]:
-    paths = {
-        "alert": f"/v1/alerts/{alert.id}",
-        "comparison": alert.explanation and alert.explanation.comparison,
-    }
-    return {name: public_url.rstrip("/") + path for name, path in paths.items() if path and public_url}
+    return {name: public_url.rstrip("/") + page for name, page in pages_of(alert).items() if public_url}
 
 
 def _json(alert: Alert, links: dict[str, str]) -> dict[str, object]:

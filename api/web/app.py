@@ -5,9 +5,11 @@ from fastapi.staticfiles import StaticFiles
 
 from api.web import review_pages, signing_in
 from api.web.rendering import STATIC
+from api.web.sessions import protect
 
 
 def add_pages(app: FastAPI) -> None:
+    protect(app)
     for pages in (signing_in, review_pages):
         app.include_router(pages.router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=STATIC))

@@ -109,7 +109,7 @@ def test_several_schedulers_send_an_event_once_signed_and_without_held_out_cases
     assert headers["webhook-signature"] == "v1," + base64.b64encode(mac).decode()
     event = json.loads(body)
     assert (event["type"], event["alert"]["explanation"]["held_out_cases"]) == ("alert.firing", 1)
-    assert event["links"]["comparison"] == "https://evals.example/v1/jobs/b/compare/a"
+    assert event["links"]["comparison"] == "https://evals.example/jobs/b/compare/a"
     assert b"kept-back" not in body
 
 
@@ -154,7 +154,7 @@ def test_in_slack_a_users_text_mentions_nobody(engine, config, receiver):
     assert {text["type"] for text in texts} == {"plain_text"}
     assert "<" not in json.loads(body)["text"] + str(texts)
     assert "&lt;!channel&gt; from 100.0% to 0.0%" in str(texts)
-    assert "<https://evals.example/v1/jobs/b/compare/a|comparison>" in links["text"]
+    assert "<https://evals.example/jobs/b/compare/a|comparison>" in links["text"]
 
 
 def test_the_scheduler_sends_them_with_no_providers_key(

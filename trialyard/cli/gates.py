@@ -83,7 +83,7 @@ def gate(
     job_file = None if job.isalnum() and not Path(job).is_file() else JobFile(Path(job))
     target = Target(data_dir, config)
     with target.connect() as client:
-        links = Links(public_url or client.url, field="--public-url")
+        links = Links(public_url or client.url, client.teams.whoami().project, field="--public-url")
         job_id = _run(client, target, job_file, candidate) if job_file else job
         _wait(client, job_id)
         result = Gates(client).get(job_id)

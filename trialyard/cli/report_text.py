@@ -3,39 +3,12 @@
 from collections.abc import Mapping
 
 from orchestrator.jobs.views import Plan, TrialCounts
+from orchestrator.reports.meanings import MEANINGS
 from orchestrator.reports.views import Estimate, FieldCounts, FormFigures, Report, Share, Spread, Summary
 from trialyard.cli.terminal import counted, duration, heading, pairs, percent, say, shortened, table, usd
 
 _MAX_ROWS = 20
 _ROUND_KS = (1, 2, 3, 4, 5, 10, 20, 50, 100, 200, 500)
-_MEANINGS = {
-    "no_change": "changed nothing, where a change was needed",
-    "skipped_change": "left out a needed change",
-    "unwanted_change": "made a change that was not wanted",
-    "wrong_details": "made the right kind of change, with wrong details",
-    "wrong_reply": "did not say what it had to",
-    "wrong_answer": "gave none of the accepted answers",
-    "forbidden_call": "made a forbidden tool call",
-    "missing_call": "left out a required tool call",
-    "needless_handoff": "handed off when it should not have",
-    "missed_handoff": "did not hand off when it should have",
-    "refused": "the model declined to answer",
-    "context_overflow": "outgrew the model's context window",
-    "truncated": "was cut short at max_tokens",
-    "invalid_output": "gave output that does not fit the schema",
-    "invented_value": "gave a value that the input does not support",
-    "guessed_value": "gave a value where the input leaves it open",
-    "wrong_value": "gave a value other than the expected one",
-    "missing_value": "left a field blank that the input fills",
-    "bad_quote": "quoted words that are not in the input",
-    "wrong_route": "ran a step that it should have skipped, or the reverse",
-    "crashed": "the pipeline's own code or template raised an error",
-    "rejected": "the pipeline's own checks turned the output down",
-    "incomplete": "did only part of the task",
-    "missed_refusal": "answered what it should have declined",
-    "too_costly": "cost more than the case allows",
-    "too_slow": "took longer than the case allows",
-}
 
 
 def print_report(report: Report) -> None:
@@ -131,7 +104,7 @@ def _print_causes(report: Report) -> None:
     if report.failures:
         heading("Failures")
         caps = ", ".join(f"{cap} ({counted(count, 'trial')})" for cap, count in report.caps_hit.items())
-        meanings = _MEANINGS | {"capped": f"hit a cap: {caps}"}
+        meanings = MEANINGS | {"capped": f"hit a cap: {caps}"}
         rows = [(f"{count:,}", name, meanings.get(name, "")) for name, count in report.failures.items()]
         table((">", "", ""), rows, header=False)
     if report.errors:
