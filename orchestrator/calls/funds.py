@@ -71,7 +71,7 @@ def for_job(db: sa.Connection, project: str, plan: Plan, given: Iterable[int]) -
         current = find(db, project, "project", project, this_month())
         ids.add(current.id if current else open_fund(db, project, "project", project, limit, this_month()))
     for step, model in plan.models.items():
-        if ids and model.price is None:
+        if ids and model.lacks_price:
             raise BadInputError.at(
                 f"the price of {model.settings.model} is unknown, so a budget that this job shares with "
                 "others could not be enforced; have the operator give its price in trialyard.toml",

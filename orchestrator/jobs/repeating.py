@@ -8,7 +8,7 @@ from orchestrator.versions.views import VersionRef
 
 def same_job(plan: Plan, test_set: VersionRef | None = None) -> JobSpec:
     """Without its gate, labels, budget and follow-ups. A later push changes nothing about it."""
-    caps = dict(plan.caps) | ({} if is_priced(plan) else {"usd": None})
+    caps = dict(plan.caps) | ({"usd": None} if any(m.lacks_price for m in plan.models.values()) else {})
     return JobSpec(
         test_set=str(test_set or plan.test_set),
         pipeline=str(plan.pipeline) if plan.pipeline else None,

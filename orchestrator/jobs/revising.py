@@ -28,7 +28,7 @@ def retry(db: sa.Connection, caller: Caller, job_id: str, spec: RetrySpec) -> No
     job = _ended(db, caller, job_id)
     plan = Plan.model_validate(job.plan)
     if spec.budget_usd is not None:
-        if any(model.price is None for model in plan.models.values()):
+        if any(model.lacks_price for model in plan.models.values()):
             raise BadInputError.at(
                 "cannot be enforced, because a model's price is unknown", field="budget_usd"
             )
@@ -102,7 +102,7 @@ def _with_graders(db: sa.Connection, caller: Caller, job: Any, spec: RegradeSpec
     for step in needed:
         if step not in models:
             raise BadInputError.at("this version's graders need this model", field=f"models.{step}")
-    priced = all(model.price for model in plan.models.values())
+    priced = not any(model.lacks_price for model in plan.models.values())
     for step, model in chosen.items():
         if priced and model.price is None:
             message = "its price is unknown, so the job's budget could not be enforced"

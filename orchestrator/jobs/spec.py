@@ -71,7 +71,7 @@ class Caps(Input):
 class JobSpec(Input):
     test_set: Reference
     pipeline: Reference | None = None
-    models: dict[Name, ModelSettings] = Field(min_length=1, max_length=100)
+    models: dict[Name, ModelSettings] = Field(default_factory=dict, max_length=100)
     trials: StrictInt = Field(default=1, ge=1, le=1000)
     follow_up: StrictInt = Field(default=0, ge=0, le=1000)
     """Up to this many more trials for each case that both passed and failed."""

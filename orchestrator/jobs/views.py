@@ -5,6 +5,7 @@ from typing import Literal
 
 from orchestrator.gates.spec import GatePlan
 from orchestrator.jobs.spec import ModelSettings
+from orchestrator.providers.catalogue import TARGET
 from orchestrator.providers.prices import Price
 from orchestrator.shapes import Usd, Value
 from orchestrator.versions.views import VersionRef
@@ -41,6 +42,15 @@ class StepModel(Value):
     price: Price | None
     recording: VersionRef | None = None
 
+    @property
+    def is_target(self) -> bool:
+        """A deployed service, which has no price and reports its own cost, if any."""
+        return self.settings.provider == TARGET
+
+    @property
+    def lacks_price(self) -> bool:
+        return self.price is None and not self.is_target
+
 
 class TrialCaps(Value):
     steps: int
@@ -70,11 +80,14 @@ class Plan(Value):
     image: str | None = None
     image_digest: str | None = None
     """Known once a trial has started in a container."""
+    unenforced_caps: list[Literal["caps.steps", "caps.usd", "budget_usd"]] = []
+    """The limits that some of its work was beyond the reach of. The notes say why."""
 
     @property
     def providers(self) -> list[str]:
         """Those that a worker must have to run it."""
-        return sorted({model.settings.provider for model in self.models.values() if not model.recording})
+        live = (model for model in self.models.values() if not model.recording)
+        return sorted({each.settings.model if each.is_target else each.settings.provider for each in live})
 
 
 class StopReason(Value):

@@ -114,7 +114,7 @@ def _check(db: sa.Connection, caller: Caller, spec: ScheduleSpec) -> None:
             for problem in error.problems
         )
         raise type(error)(*placed) from None
-    unpriced = sorted({model.settings.model for model in plan.models.values() if model.price is None})
+    unpriced = sorted({model.settings.model for model in plan.models.values() if model.lacks_price})
     if unpriced and spec.monthly_budget_usd is not None:
         message = f"cannot be enforced, because the price of {', '.join(unpriced)} is unknown"
         raise BadInputError.at(message, field="monthly_budget_usd")

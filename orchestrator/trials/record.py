@@ -43,6 +43,23 @@ class Failure(Value):
     step: str | None = None
 
 
+class HostRequest(Value):
+    """What a program asked of a host. For HTTPS, that is a whole connection, with the method CONNECT."""
+
+    method: str
+    host: str
+    port: int
+    path: str | None = None
+    """Without its query."""
+    address: str | None = None
+    """The one that was checked and connected to."""
+    status: int | None = None
+    problem: str | None = None
+    """Why it was refused, or cut short."""
+    sent_bytes: int = 0
+    received_bytes: int = 0
+
+
 class StepRun(Value):
     name: str
     skipped: bool = False
@@ -58,6 +75,8 @@ class StepRun(Value):
     """What a step of checks found, whatever it then did about it."""
     log: str = ""
     """The end of what a program printed."""
+    requests: tuple[HostRequest, ...] = ()
+    """The first of a program's requests to other hosts. The worker's log has them all."""
     inherited: bool = False
     """Taken from another job's trial, and not run or paid for again."""
 

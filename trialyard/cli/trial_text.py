@@ -34,6 +34,9 @@ def print_trial(trial: TrialDetail) -> None:
     heading("Conversation")
     pairs(_conversation(trial))
     for run in trial.record.runs if trial.record else ():
+        for asked in run.requests:
+            outcome = asked.problem or asked.status or f"{asked.received_bytes:,} bytes received"
+            pairs([("", f"{asked.method} {asked.host}:{asked.port}{asked.path or ''}: {outcome}")])
         if run.log:
             heading(f"Log of {run.name}")
             pairs([("", run.log.rstrip()[-_MAX_SPEECH:])])

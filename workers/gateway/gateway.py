@@ -84,6 +84,11 @@ class Gateway:
     def spent(self) -> Decimal:
         return self._pipeline_ledger.purse.spent + self._grading_ledger.purse.spent
 
+    @property
+    def pipeline_ledger(self) -> Ledger:
+        """For the requests to a deployed service, which are journaled but never answered from the journal."""
+        return self._pipeline_ledger
+
     def call(self, step: str, request: Request, inspect: Inspect | None = None) -> Answer:
         """A reply that is paid for and committed: an earlier attempt's, if it got one to this request."""
         return self.answer(self.enter(step, self._job.plan.models[step], request), inspect).answer
