@@ -24,6 +24,7 @@ COMPARISON = JOB | {
     "requirements": {"min_accuracy": 0.1},
     "budget_usd": 5,
 }
+CANDIDATE = {"input": "A stripe- or two.", "confirmed": {"site": "Hull"}}
 BODIES = {
     "submit_job": JOB,
     "dry_run_job": JOB,
@@ -34,6 +35,9 @@ BODIES = {
     "override_rule": {"rule": "min_pass_hat_k.1", "reason": "Known."},
     "create_token": {"name": "another", "role": "viewer"},
     "seed_schedule": {"nights": 0},
+    "post_candidate": CANDIDATE,
+    "edit_candidate": {"input": "Is it a stripe-?", "expected": {"answer": "yes"}},
+    "resolve_candidate": {"fields": {"site": "blank"}},
 }
 
 
@@ -59,7 +63,10 @@ def owned(service):
         job_id = service.finish(ok(service.http.post(f"/v1/schedules/{NAME}/run"))["id"])["job_id"]
         comparison = ok(service.http.post("/v1/comparisons", json=COMPARISON))["id"]
         eventually(lambda: ok(service.http.get(f"/v1/comparisons/{comparison}"))["status"] == "finished")
+        candidate_id = ok(service.http.post(f"/v1/test-sets/{NAME}/candidates", json=CANDIDATE))["id"]
+        BODIES["accept_candidates"] = {"candidates": [candidate_id]}
         return {
+            "candidate_id": candidate_id,
             "name": NAME,
             "version": 1,
             "job_id": job_id,
