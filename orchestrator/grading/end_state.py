@@ -15,8 +15,8 @@ def check_state(record: Record, expected: Expected, context: Context) -> Finding
     if not (expected.fixes_state or expected.unchanged):
         return None
     leeway = Leeway.of(expected)
-    writes = [turn for turn in record.turns if isinstance(turn, ToolUse) and turn.changes]
-    actual = after(context.start, (*(change for turn in writes for change in turn.changes), *record.left))
+    writes = record.writes()
+    actual = after(context.start, record.changes())
     wanted = expected_state(expected, context) if expected.fixes_state else actual
     found = list(mismatches(wanted, actual, leeway))
     protected = protected_changes(expected, context.start, actual)

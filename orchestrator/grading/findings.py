@@ -12,7 +12,7 @@ from orchestrator.grading.differences import Mismatch
 from orchestrator.grading.source import Source
 from orchestrator.grading.states import State
 from orchestrator.testsets.cases import Manifest
-from orchestrator.testsets.environment import EndState
+from orchestrator.testsets.environment import ActionList, EndState
 from orchestrator.testsets.examination import GradingNeeds
 from orchestrator.testsets.graders import Function, Judge, Similarity
 
@@ -37,18 +37,21 @@ class Check:
 
 Consult = Callable[[Function | Judge | Similarity, JsonValue], Check]
 """Runs a grader that needs a sandbox or a model, which the worker has."""
+Examine = Callable[[ActionList], EndState]
+"""Carries out a list in a sandbox that has the health checks, from the case's starting state."""
 
 
 @dataclass(frozen=True, slots=True)
 class Context:
     manifest: Manifest
     start: State
-    """The starting state. Threads share it, so nothing may alter it."""
+    """The case's starting state. Threads share it, so nothing may alter it."""
     end_state: EndState | None = None
     """What the case's expected actions do, if it has any."""
     needs: GradingNeeds = field(default_factory=GradingNeeds)
     source: Source = field(default_factory=Source)
     consult: Consult | None = None
+    examine: Examine | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,13 +6,14 @@ from pydantic import JsonValue
 
 from orchestrator.grading.fields.marks import FieldMark
 from orchestrator.shapes import Value
+from orchestrator.testsets.cases import Party
 
 Handoff = Literal["needed", "needless", "missed"]
 
 
 class Difference(Value):
     path: str
-    """A JSON Pointer into the state, a field, a grader's type, or `answer`, `reply`, `calls` or `handoff`."""
+    """A JSON Pointer into the state, a field, a grader's type, or a subject such as `reply` or `health`."""
     step: str | None = None
     kind: Literal["different", "missing", "unexpected"] = "different"
     expected: JsonValue = None
@@ -36,6 +37,11 @@ class GraderMark(Value):
     reason: str | None = None
 
 
+class ActionCount(Value):
+    done: int
+    required: int
+
+
 class Grade(Value):
     status: Literal["passed", "failed", "error"]
     category: str | None = None
@@ -47,3 +53,9 @@ class Grade(Value):
     steps: dict[str, StepMark] = {}
     fields: tuple[FieldMark, ...] = ()
     graders: tuple[GraderMark, ...] = ()
+    actions: dict[Party, ActionCount] = {}
+    """The expected actions, by whose they are."""
+
+    def brief_actions(self) -> dict[Party, tuple[int, int]]:
+        """As a trial's row keeps them for reports."""
+        return {party: (count.done, count.required) for party, count in self.actions.items()}

@@ -5,10 +5,12 @@ from dataclasses import replace
 
 from pydantic import JsonValue
 
+from orchestrator.grading.actions import count_actions
 from orchestrator.grading.differences import Mismatch, includes
 from orchestrator.grading.end_state import check_state, expected_state, protected_changes
 from orchestrator.grading.findings import Context, Finding, GraderError
 from orchestrator.grading.grade import Difference, Grade, Handoff, StepMark
+from orchestrator.grading.health import check_health
 from orchestrator.grading.outputs import OutputGrading, was_refused
 from orchestrator.grading.source import texts
 from orchestrator.grading.states import UnappliableError
@@ -17,7 +19,7 @@ from orchestrator.testsets.cases import Action, Expected
 from orchestrator.testsets.graders import Refusal
 from orchestrator.testsets.pointers import pointer_to
 from orchestrator.text import dump_json, storable
-from orchestrator.trials.record import Record, Speech, ToolUse
+from orchestrator.trials.record import Record, Speech, ToolUse, seen_by_agent
 
 __all__ = ["Context", "broken", "grade", "passes_by_doing_nothing"]
 
@@ -63,6 +65,7 @@ def grade(record: Record, expected: Expected, context: Context) -> Grade:
         steps=steps,
         fields=tuple(outputs.fields),
         graders=tuple(outputs.graders),
+        actions=count_actions(record, expected, context),
     )
     return passed.model_copy(update=_failure(record, findings)) if findings else passed
 
@@ -128,7 +131,7 @@ def broken(expected: Expected, context: Context) -> str | None:
 def _flaws(expected: Expected, context: Context) -> Iterator[str]:
     if context.end_state is not None and context.end_state.broken is not None:
         yield context.end_state.broken
-    if expected.actions and context.end_state is None:
+    if (expected.actions or expected.healthy) and context.end_state is None:
         yield "the state after the expected actions has not been worked out"
     if expected.healthy and context.end_state and (seen := context.end_state.examination):
         if not seen.failing_before:
@@ -144,6 +147,9 @@ def _flaws(expected: Expected, context: Context) -> Iterator[str]:
     for call in expected.required_calls:
         if any(_matches(call, rule) for rule in expected.forbidden_calls):
             yield f"a call to {call.name} is both required and forbidden"
+    for action in (expected.actions or ()) if expected.healthy else ():
+        if any(_matches(action, rule) for rule in expected.forbidden_calls):
+            yield f"the expected actions make a forbidden call to {action.name}"
     if expected.handoff is False and _handoff_is_due(expected, context):
         yield "`handoff` is false, but a hand-off tool is among the expected actions or required calls"
 
@@ -199,6 +205,7 @@ GRADERS: tuple[Grader, ...] = (
     check_finished,
     check_forbidden_calls,
     check_state,
+    check_health,
     check_reply,
     check_required_calls,
     check_handoff,
@@ -211,7 +218,8 @@ def _tool_uses(record: Record) -> list[ToolUse]:
 
 
 def _matches(call: ToolUse | Action, rule: Action) -> bool:
-    return call.name == rule.name and (not rule.arguments or includes(call.arguments, rule.arguments))
+    same_tool = (call.by, call.name) == (rule.by, rule.name)
+    return same_tool and (not rule.arguments or includes(call.arguments, rule.arguments))
 
 
 def _as_json(call: ToolUse | Action) -> JsonValue:
@@ -220,7 +228,7 @@ def _as_json(call: ToolUse | Action) -> JsonValue:
 
 def _replies(record: Record) -> Iterator[str]:
     """What the agent said to the customer or, where no agent took a turn, the values in the output."""
-    turns = [turn for turn in record.turns if turn.role != "customer"]
+    turns = [turn for turn in seen_by_agent(record.turns) if turn.role != "customer"]
     if turns:
         return (turn.text for turn in turns if isinstance(turn, Speech) and not turn.aside)
     return texts(record.output)
@@ -236,12 +244,12 @@ def _handoff(record: Record, expected: Expected, context: Context) -> Handoff | 
 def _handoff_is_due(expected: Expected, context: Context) -> bool:
     tools = context.manifest.environment.handoff_tools
     calls = (*(expected.actions or ()), *expected.required_calls)
-    return bool(expected.handoff) or any(call.name in tools for call in calls)
+    return bool(expected.handoff) or any(call.by == "agent" and call.name in tools for call in calls)
 
 
 def _handed_off(record: Record, context: Context) -> bool:
     tools = context.manifest.environment.handoff_tools
-    return any(use.name in tools and not use.refused for use in _tool_uses(record))
+    return any(use.by == "agent" and use.name in tools and not use.refused for use in _tool_uses(record))
 
 
 def _difference(finding: Finding, mismatch: Mismatch, name_the_step: bool) -> Difference:

@@ -69,6 +69,7 @@ def evidence(record: Record, output: JsonValue, *, has_environment: bool) -> dic
     actions: list[JsonValue] = [
         {
             "tool": turn.name,
+            **({"by": turn.by} if turn.by == "customer" else {}),
             "arguments": turn.arguments,
             "refused": turn.refused,
             "changes": {pointer_to(change.path): change.value for change in turn.changes},

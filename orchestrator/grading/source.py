@@ -9,7 +9,7 @@ from pydantic import JsonValue
 from orchestrator.testsets.attachments import Attached
 from orchestrator.testsets.cases import Case
 from orchestrator.testsets.pointers import members
-from orchestrator.trials.record import Record, Speech
+from orchestrator.trials.record import Record, Speech, seen_by_agent
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +29,7 @@ def source_of(case: Case, attached: Attached, record: Record | None = None) -> S
     parts = [*texts(given), case.source_text or attached.text]
     if record is None or case.customer is None:
         parts.append(case.customer or "")
-    for turn in record.turns if record else ():
+    for turn in seen_by_agent(record.turns) if record else ():
         if not isinstance(turn, Speech):
             parts.append(turn.result)
         elif turn.role == "customer" and turn.text not in parts:
@@ -42,7 +42,7 @@ def source_document(case: Case, attached: Attached, record: Record) -> dict[str,
     """The same with its keys and roles, for a judge."""
     heard: list[JsonValue] = [
         {"customer": turn.text} if isinstance(turn, Speech) else {"tool": turn.name, "result": turn.result}
-        for turn in record.turns
+        for turn in seen_by_agent(record.turns)
         if turn.role == "tool" or (turn.role == "customer" and case.customer is not None)
     ]
     parts: dict[str, JsonValue] = {"input": case.input, "attached": case.source_text or attached.text}

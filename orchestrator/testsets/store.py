@@ -28,7 +28,7 @@ from orchestrator.testsets.cases import Case, Manifest
 from orchestrator.testsets.environment import EndState, EnvironmentCheck, HealthCheck
 from orchestrator.testsets.examination import MANIFEST, Examiner, GradingNeeds
 from orchestrator.testsets.misspellings import doubtful_paths
-from orchestrator.testsets.proofs import action_list_of
+from orchestrator.testsets.proofs import action_list_of, has_proof
 from orchestrator.testsets.reading import (
     TestSetContent,
     check_against_environment,
@@ -72,6 +72,7 @@ class _Findings:
     end_state: EndState | None = None
     broken: str | None = None
     passed_by_doing_nothing: bool | None = None
+    solvable: bool | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -247,7 +248,8 @@ def _examine(content: TestSetContent, check: EnvironmentCheck, needs: GradingNee
         context = graders.Context(content.manifest, start_of(case, content.start), end_state, needs)
         broken = graders.broken(case.expected, context)
         idle = not broken and graders.passes_by_doing_nothing(case.expected, context)
-        findings.append(_Findings(end_state, broken and storable(broken), idle))
+        solvable = not broken and has_proof(case)
+        findings.append(_Findings(end_state, broken and storable(broken), idle, solvable))
     return findings
 
 
@@ -289,5 +291,6 @@ def _rows(
             found.end_state and found.end_state.model_dump_json(),
             found.broken,
             found.passed_by_doing_nothing,
+            found.solvable,
             case.attached,
         )

@@ -19,6 +19,8 @@ cases = sa.Table(
     sa.Column("end_state", Json),
     sa.Column("broken", sa.Text),
     sa.Column("passed_by_doing_nothing", sa.Boolean),
+    # Null with no environment. True when a sandbox carried out the expected actions, and they pass.
+    sa.Column("solvable", sa.Boolean),
     sa.Column("attached", Json),
     sa.UniqueConstraint("version_id", "position"),
 )

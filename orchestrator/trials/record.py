@@ -1,5 +1,6 @@
 """What happened in a trial. It is stored before grading, and is all that a grader sees of the trial."""
 
+from collections.abc import Iterable
 from decimal import Decimal
 from itertools import takewhile
 from typing import Annotated, Literal
@@ -7,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import Field, JsonValue
 
 from orchestrator.shapes import Usd, Value
+from orchestrator.testsets.cases import Party
 from orchestrator.testsets.environment import Change
 
 
@@ -19,6 +21,7 @@ class Speech(Value):
 
 class ToolUse(Value):
     role: Literal["tool"] = "tool"
+    by: Party = Field(default="agent", exclude_if=lambda party: party == "agent")
     name: str
     arguments: JsonValue
     """An object, or the model's text if that was not one."""
@@ -30,6 +33,11 @@ class ToolUse(Value):
 
 
 Turn = Annotated[Speech | ToolUse, Field(discriminator="role")]
+
+
+def seen_by_agent(turns: Iterable[Turn]) -> list[Turn]:
+    """All but the customer's use of its own tools."""
+    return [turn for turn in turns if isinstance(turn, Speech) or turn.by == "agent"]
 
 
 class Failure(Value):
@@ -99,6 +107,14 @@ class Record(Value):
     seconds: float = 0
     calls: tuple[int, ...] = ()
     """The ids of the calls whose replies were used, in order."""
+
+    def writes(self) -> list[ToolUse]:
+        """The calls of either party that changed the state."""
+        return [turn for turn in self.turns if isinstance(turn, ToolUse) and turn.changes]
+
+    def changes(self) -> tuple[Change, ...]:
+        """From the case's starting state to its end state."""
+        return (*(change for use in self.writes() for change in use.changes), *self.left)
 
     def completed_runs(self) -> tuple[StepRun, ...]:
         """Those before the failure, if there was one. No others can be inherited."""

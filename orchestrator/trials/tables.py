@@ -21,6 +21,8 @@ trials = sa.Table(
     # From the grade: {step: [passed, seconds]}, and a list of `FieldMark.brief()`.
     sa.Column("steps", Json),
     sa.Column("fields", Json),
+    # From the grade: {party: [done, required]}.
+    sa.Column("actions", Json),
     counter("attempts"),
     sa.Column("record", Json),
     # From the record, so that a report need not open it.

@@ -67,13 +67,18 @@ class Agent:
     def _hear_customer(self, said: str | None) -> bool:
         """Whether the conversation goes on."""
         turn = self._trial.wire.ask({"type": "customer", "said": said})
+        while turn.get("type") == "tool":
+            turn = self._trial.wire.ask(self.lend_tool(turn))
         self._record(role="customer", text=turn["text"])
         self._conversation.add({"role": "user", "content": turn["text"]})
         return not turn["ended"]
 
     def lend_tool(self, order: dict[str, Any]) -> dict[str, Any]:
-        """To a team's own program, which runs in another sandbox."""
-        return {"type": "turn", "turn": self._tool_turn(order["name"], order["arguments"])}
+        """To the customer, or to a team's own program, which runs in another sandbox."""
+        return {
+            "type": "turn",
+            "turn": self._tool_turn(order["name"], order["arguments"], order.get("by", "agent")),
+        }
 
     def _use_tool(self, call: dict[str, str]) -> bool:
         """Whether that ends the conversation."""
@@ -89,16 +94,17 @@ class Agent:
         )
         return not turn["refused"] and call["name"] in self._trial.ends_conversation
 
-    def _tool_turn(self, name: str, arguments: Any) -> dict[str, Any]:
+    def _tool_turn(self, name: str, arguments: Any, by: str = "agent") -> dict[str, Any]:
         try:
             # Some servers write nothing at all for a tool that takes no arguments.
             arguments = _as_object(parse(arguments.strip() or "{}"))
         except ValueError as error:
             outcome = Outcome.refusal(f"the arguments are not a JSON object: {error}")
         else:
-            outcome = self._environment.call(name, arguments)
+            outcome = self._environment.call(name, arguments, by)
         return {
             "role": "tool",
+            "by": by,
             "name": name,
             "arguments": arguments,
             "result": outcome.result,

@@ -7,17 +7,18 @@ from functools import partial
 
 from pydantic import JsonValue, TypeAdapter
 
-from orchestrator.calls.messages import Attachment, Message, Reply, Request, Tool
+from orchestrator.calls.messages import Attachment, Message, Reply, Request, Tool, ToolCall
 from orchestrator.grading.fields.filled import form_in
 from orchestrator.pipelines.outputs import giver_of_output, subject_of, verdict_of
 from orchestrator.pipelines.steps import Pipeline, Program, Step
 from orchestrator.testsets.environment import Change
 from orchestrator.text import storable
-from orchestrator.trials.record import Failure, Record, Speech, StepRun, ToolUse, Turn
+from orchestrator.trials.record import Failure, Record, Speech, StepRun, ToolUse, Turn, seen_by_agent
 from workers import clock
-from workers.gateway.endings import FailedError
+from workers.gateway.endings import FailedError, FaultError
 from workers.inside.steps import messages_of
 from workers.sandbox.backend import RunawayError
+from workers.sandbox.checking import ACTION_SECONDS
 from workers.sandbox.door import BreachError, Door
 from workers.sandbox.frames import (
     AskCustomer,
@@ -33,7 +34,7 @@ from workers.sandbox.frames import (
     UseTool,
 )
 from workers.trials import results
-from workers.trials.customer import Customer
+from workers.trials.customer import Customer, CustomerCall
 from workers.trials.desk import Desk
 from workers.trials.leavings import Start
 from workers.trials.meter import Meter, Running
@@ -172,10 +173,7 @@ class Conductor:
     def _program(self, program: Program, running: Running, names: dict[str, JsonValue]) -> None:
         def use_tool(name: str, arguments: str) -> ToolUse:
             self._doors.agent.send(UseTool(name=name, arguments=arguments))
-            _, frame = self._receive(self._doors.agent, running)
-            if not (isinstance(frame, Happened) and isinstance(frame.turn, ToolUse)):
-                raise BreachError(f"a tool's call was answered with a {frame.type!r} frame")
-            return frame.turn
+            return _tool_use(self._receive(self._doors.agent, running)[1])
 
         task, customer = self._task, self._join_conversation()
         desk = Desk(
@@ -217,9 +215,19 @@ class Conductor:
                     raise BreachError(f"this trial has no use for a {frame.type!r} frame")
 
     def _hear(self, customer: Customer, said: str | None) -> CustomerTurn:
-        turn, call = customer.respond(said)
-        self._meter.call_ids.append(call.id)
-        return turn
+        return customer.respond(said, self._lend_to_customer, self._meter.call_ids.append)
+
+    def _lend_to_customer(self, call: ToolCall) -> ToolUse:
+        """The customer's time is not the pipeline's, so this has a limit of its own."""
+        door = self._doors.agent
+        door.send(CustomerCall(name=call.name, arguments=call.arguments))
+        try:
+            use = _tool_use(door.receive(FRAMES, ACTION_SECONDS)[1])
+        except TimeoutError:
+            cause = f"the customer's tool {call.name} did not finish in {ACTION_SECONDS:g} s"
+            raise FaultError("environment", cause, retry=True) from None
+        self._turns.append(use)
+        return use
 
     def _input(self) -> tuple[Message, ...]:
         given = self._task.input
@@ -261,7 +269,7 @@ class Conductor:
             return None
         heard = (
             turn.text if isinstance(turn, Speech) else turn.result
-            for turn in self._turns
+            for turn in seen_by_agent(self._turns)
             if turn.role != "agent"
         )
         return [self._task.input, *heard]
@@ -289,6 +297,12 @@ class Conductor:
             seconds=round(self._meter.seconds, 3),
             calls=tuple(self._meter.call_ids),
         )
+
+
+def _tool_use(frame: TrialFrame) -> ToolUse:
+    if not (isinstance(frame, Happened) and isinstance(frame.turn, ToolUse)):
+        raise BreachError(f"a tool's call was answered with a {frame.type!r} frame")
+    return frame.turn
 
 
 def _crashed(cause: str) -> FailedError:

@@ -10,6 +10,7 @@ from orchestrator.pipelines.steps import Program
 from orchestrator.testsets.environment import Change
 from orchestrator.testsets.reading import DATABASES
 from orchestrator.text import dump_json
+from workers.gateway.endings import FaultError
 from workers.sandbox.frames import Exited
 
 _SQLITE, _SQL = DATABASES
@@ -19,8 +20,12 @@ _SQLITE, _SQL = DATABASES
 class Start:
     state: State = field(default_factory=dict)
     environment: Mapping[str, bytes] = field(default_factory=dict)
+    has_setup: bool = False
 
     def files_for(self, program: Program) -> dict[str, bytes]:
+        if program.database and self.has_setup:
+            cause = "a program with a `database` of its own cannot start from a case's `setup`"
+            raise FaultError("broken_case", cause, retry=False)
         given = {name: self.state[name] for name in program.leaves if name in self.state}
         files = {name: _written(name, value).encode() for name, value in given.items()}
         if program.database and _SQLITE in self.environment:

@@ -47,6 +47,7 @@ class Library:
         self._job = _remembering(engine, _load_job, 256)
         self.test_set = _remembering(engine, _load_test_set, 16)
         self.grader_files = _remembering(engine, _load_grader_files, 16)
+        self.health_files = _remembering(engine, _load_health_files, 16)
 
     def job(self, job_id: str, revision: int) -> LoadedJob:
         """Grading again can change the judge, so each revision is loaded afresh."""
@@ -75,6 +76,14 @@ def _load_grader_files(db: sa.Connection, version_id: int) -> Bundle:
     files = versions.load_files(db, version_id, but=ATTACHMENT_PATHS)
     view = versions.load(db, version_id).view
     return Bundle(f"{view.hash}/graders", files, view.dependencies.get("graders"))
+
+
+def _load_health_files(db: sa.Connection, version_id: int) -> Bundle:
+    """The environment as a push checks it."""
+    version = versions.load(db, version_id)
+    content = StoredTestSet.model_validate(version.content)
+    files = versions.load_files(db, version_id, ENVIRONMENT_FOLDER) | clock_files(content.manifest)
+    return Bundle(str(content.environment_hash), files, version.view.dependencies.get("tools"))
 
 
 def _load_test_set(db: sa.Connection, version_id: int) -> LoadedTestSet:

@@ -1,8 +1,12 @@
-"""Proofs, and reviews of cases."""
+"""How many of its expected actions a trial carried out, and whether a case is proven solvable."""
+
+import sqlalchemy as sa
+from alembic import op
 
 revision = "0014"
 down_revision = "0013"
 
 
 def upgrade() -> None:
-    pass
+    op.add_column("trials", sa.Column("actions", sa.JSON()))
+    op.add_column("cases", sa.Column("solvable", sa.Boolean()))
