@@ -88,7 +88,7 @@ _FINISH = sa.text(f"""
     ), trial AS (
         UPDATE trials SET status = :status, category = :category, cause = :cause, handoff = :handoff,
                           failed_step = :failed_step, steps = CAST(:steps AS json),
-                          fields = CAST(:fields AS json)
+                          fields = CAST(:fields AS json), actions = CAST(:actions AS json)
         FROM unit WHERE trials.id = unit.trial_id RETURNING trials.id, trials.job_id
     ), dearest AS (
         UPDATE budgets SET dearest_trial_usd = :spent FROM trial
@@ -232,7 +232,7 @@ def store_record(db: sa.Connection, lease: Lease, record: Record) -> None:
         "seconds": record.seconds,
         "customer": speakers.count("customer"),
         "agent": speakers.count("agent"),
-        "tools": sum(isinstance(turn, ToolUse) for turn in record.turns),
+        "tools": sum(isinstance(turn, ToolUse) and turn.by == "agent" for turn in record.turns),
     }
     _fenced(db, _STORE_RECORD, lease, values)
 
@@ -247,6 +247,7 @@ def finish(db: sa.Connection, lease: Lease, grade: Grade, spent: Decimal = Decim
         "failed_step": grade.failed_step,
         "steps": dump_json({name: [mark.passed, mark.seconds] for name, mark in grade.steps.items()}),
         "fields": dump_json([mark.brief() for mark in grade.fields]) if grade.fields else None,
+        "actions": dump_json(grade.brief_actions()) if grade.actions else None,
         "body": dump_json(grade.model_dump(mode="json", exclude_defaults=True)),
         "spent": spent,
     }

@@ -12,11 +12,11 @@ import pytest
 from tests.model_server import Raw, Say
 from tests.service import KEY, adding, billed, eventually, jsonl, ok
 
+pytestmark = pytest.mark.slow
+
 # Importing an SDK takes seconds, and all that these programs need of one is a POST.
 CLIENT = """
 import http.client, json, os
-
-pytestmark = pytest.mark.slow
 
 def post(url, body, headers={}, method="POST"):
     _, _, host, path = url.split("/", 3)

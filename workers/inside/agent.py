@@ -42,7 +42,8 @@ class Agent:
 
     def __init__(self, trial: Trial) -> None:
         self._trial = trial
-        self._environment = Environment.load({"agent": trial.tools}, [])
+        tools = {"agent": trial.tools, "customer": trial.customer_tools}
+        self._environment = Environment.load(tools, trial.setup)
         self._policy = read_policy()
 
     def run(self, order: dict[str, Any]) -> dict[str, Any]:

@@ -27,6 +27,8 @@ class Trial:
         self.wire = wire
         self.input = "" if request["input"] is None else request["input"]
         self.tools: list[dict[str, Any]] = request["tools"]
+        self.customer_tools: list[dict[str, Any]] = request["customer_tools"]
+        self.setup: list[dict[str, Any]] = request["setup"]
         self.ends_conversation: list[str] = request["ends_conversation"]
 
 

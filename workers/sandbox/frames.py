@@ -6,6 +6,7 @@ from pydantic import Field, JsonValue
 
 from orchestrator.calls.messages import Message, Request, Tool
 from orchestrator.shapes import Value
+from orchestrator.testsets.environment import Change
 from orchestrator.trials.record import Turn
 
 
@@ -22,6 +23,9 @@ class RunPipeline(Value):
     agent: bool = False
     program: bool = False
     tools: tuple[Tool, ...] = ()
+    customer_tools: tuple[Tool, ...] = ()
+    setup: tuple[Change, ...] = ()
+    """Only for the sandbox that holds the environment."""
     ends_conversation: tuple[str, ...] = ()
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 
 from orchestrator.calls.messages import Attachment
+from orchestrator.grading.states import setup_of, start_of
 from orchestrator.testsets.cases import Case
 from orchestrator.trials.record import Record, StepRun
 from workers.gateway.gateway import Gateway
@@ -36,12 +37,15 @@ def run_pipeline(
     names = [run.name for run in inherited]
     if names != pipeline.inheritable_steps()[: len(names)]:
         raise ValueError(f"this pipeline cannot inherit the steps {', '.join(names)}")
-    customer = None if case.customer is None else Customer(gateway, case.customer, case.input)
+    customer = None
+    if case.customer is not None:
+        customer = Customer(gateway, case.customer, case.input, test_set.content.customer_tools)
     with ExitStack() as stack:
         doors = _open(lambda bundle: stack.enter_context(open_sandbox(bundle)), job, test_set, case)
         content = test_set.content
         ends = content.manifest.environment.ends_conversation
-        start = Start(test_set.start, test_set.bundle.files if test_set.bundle else {})
+        files = test_set.bundle.files if test_set.bundle else {}
+        start = Start(start_of(case, test_set.start), files, has_setup=bool(case.setup))
         task = Task(pipeline, case.input, attachments, inherited, content.tools, ends, start)
         return Conductor(doors, Meter(gateway, job.setup.plan.caps), customer, task).run()
 
@@ -57,10 +61,17 @@ def _open(
         code, program = pipeline.has("code"), pipeline.has("program")
         openings.append((job.bundle, RunPipeline(input=case.input, code=code, program=program, jinja=jinja)))
     borrows_tools = any(step.program and not step.program.own_tools for step in pipeline.steps)
-    if pipeline.has("agent") or (borrows_tools and test_set.content.tools):
-        content = test_set.content
-        ends = content.manifest.environment.ends_conversation
-        opening = RunPipeline(input=case.input, agent=True, tools=content.tools, ends_conversation=ends)
+    content = test_set.content
+    customer_acts = case.customer is not None and content.customer_tools and pipeline.has("program")
+    if pipeline.has("agent") or (borrows_tools and content.tools) or customer_acts:
+        opening = RunPipeline(
+            input=case.input,
+            agent=True,
+            tools=content.tools,
+            customer_tools=content.customer_tools,
+            setup=setup_of(case),
+            ends_conversation=content.manifest.environment.ends_conversation,
+        )
         openings.append((test_set.bundle, opening))
     doors = []
     for bundle, opening in openings:

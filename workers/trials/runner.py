@@ -11,6 +11,7 @@ import structlog
 from orchestrator.database.engine import OUTAGES, brief, describe_outage, outlasting_outages, statement
 from orchestrator.grading import graders
 from orchestrator.grading.source import source_of
+from orchestrator.grading.states import start_of
 from orchestrator.jobs import ending
 from orchestrator.jobs.inheritance import Inheritance, Upstream, upstream
 from orchestrator.shapes import Value
@@ -29,6 +30,7 @@ from workers.leases import Hold, Leases
 from workers.sandbox.backend import Backend, Bundle, RunawayError, Sandbox, SandboxError
 from workers.sandbox.checking import check_environment
 from workers.trials.consulting import Consultant
+from workers.trials.examining import examining
 from workers.trials.images import Images
 from workers.trials.library import Library
 from workers.trials.pipeline import run_pipeline
@@ -74,7 +76,8 @@ class Runner:
         with statement(self._engine) as db:
             stored = load_case(db, claim.graded_against_id, claim.case_id)
         case, content = stored.case, test_set.content
-        context = graders.Context(content.manifest, test_set.start, stored.end_state, content.needs)
+        start = start_of(case, test_set.start)
+        context = graders.Context(content.manifest, start, stored.end_state, content.needs)
         if cause := graders.broken(case.expected, context):
             raise FaultError("broken_case", cause, retry=False)
         gateway = Gateway(self._engine, self._endpoints, job.setup, claim, hold)
@@ -103,7 +106,9 @@ class Runner:
             attachments,
             has_environment=content.environment_hash is not None,
         )
-        grade = graders.grade(record, case.expected, replace(context, source=source, consult=consultant))
+        with examining(lambda: opener(self._library.health_files(claim.graded_against_id)), case) as examine:
+            context = replace(context, source=source, consult=consultant, examine=examine)
+            grade = graders.grade(record, case.expected, context)
         with statement(self._engine) as db:
             queue.finish(db, claim.lease, grade, gateway.spent)
 

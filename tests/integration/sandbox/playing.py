@@ -84,7 +84,9 @@ def play(
     pipeline = pipeline or Pipeline(steps=(step,))
     plan = SimpleNamespace(caps=TrialCaps(steps=steps, seconds=seconds, usd=1))
     job = LoadedJob(SimpleNamespace(pipeline=pipeline, plan=plan), pipeline_bundle(pipeline, files or {}))
-    content = SimpleNamespace(tools=tools, manifest=Manifest(environment={"ends_conversation": ends}))
+    content = SimpleNamespace(
+        tools=tools, customer_tools=(), manifest=Manifest(environment={"ends_conversation": ends})
+    )
     story = None if customer is None else "You want help."
     case = Case.model_construct(id="a", input=case_input, customer=story, expected=Expected())
     test_set = LoadedTestSet(content, bundle, {})
