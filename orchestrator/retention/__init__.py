@@ -1,0 +1,1 @@
+"""Dropping old transcripts, and erasing a case. Scores and costs outlive both."""
