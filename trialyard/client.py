@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar
 
 import httpx2
 from pydantic import BaseModel, ValidationError
-from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random_exponential
+from tenacity import RetryCallState, Retrying, retry_if_exception, wait_random_exponential
 
 from orchestrator.errors import Problem
 from orchestrator.exporting.formats import ExportFormat
@@ -43,6 +43,7 @@ _COLLECTIONS: dict[Kind, str] = {"test_set": "test-sets", "pipeline": "pipelines
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _PAGE_SIZE = 200
 _FIRST_CONTACT_SECONDS = 2.0
+_BACK_OFF = wait_random_exponential(multiplier=0.1, max=2)
 _TIMEOUT = httpx2.Timeout(120, connect=5)
 _UPLOAD_TIMEOUT = httpx2.Timeout(1800, connect=5)
 
@@ -52,12 +53,15 @@ class ClientError(Exception):
 
 
 class ServiceError(ClientError):
-    def __init__(self, status: int, detail: str, problems: tuple[Problem, ...], *, temporary: bool) -> None:
+    def __init__(
+        self, status: int, detail: str, problems: tuple[Problem, ...], retry_after: int | None
+    ) -> None:
         super().__init__(detail)
         self.status = status
         self.detail = detail
         self.problems = problems
-        self.temporary = temporary
+        self.retry_after = retry_after
+        self.temporary = retry_after is not None
         """The service asked to be tried again, as it does while its database is away."""
 
 
@@ -74,8 +78,8 @@ class _ProblemDocument(Value):
 class Client:
     """One service, as one token sees it. Lists are iterators that fetch their pages as they are read.
 
-    Once the service has answered, an outage of up to `patience` seconds is waited through. Before that,
-    silence more likely means a wrong address, and is reported sooner.
+    Once the service has answered, an outage or a rate limit of up to `patience` seconds is waited through.
+    Before that, silence more likely means a wrong address, and is reported sooner.
     """
 
     def __init__(self, url: str, token: str, *, project: str | None = None, patience: float = 60) -> None:
@@ -261,18 +265,23 @@ class Client:
     def _request(self, method: str, path: str, *, repeatable: bool = True, **options: Any) -> httpx2.Response:
         def may_pass(error: BaseException) -> bool:
             if isinstance(error, ServiceError):
-                return repeatable and error.temporary
+                return error.status == 429 or (repeatable and error.temporary)
             if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
                 return True
             if isinstance(error, httpx2.HTTPStatusError):
-                return repeatable and error.response.status_code in (502, 503, 504)
+                status = error.response.status_code
+                return status == 429 or (repeatable and status in (502, 503, 504))
             return repeatable and isinstance(error, httpx2.TransportError)
 
-        patience = self._patience if self._has_answered else min(self._patience, _FIRST_CONTACT_SECONDS)
+        def has_waited_enough(state: RetryCallState) -> bool:
+            known = self._has_answered or _asked_pause(state)
+            patience = self._patience if known else min(self._patience, _FIRST_CONTACT_SECONDS)
+            return (state.seconds_since_start or 0) + _asked_pause(state) >= patience
+
         retrying = Retrying(
             retry=retry_if_exception(may_pass),
-            stop=stop_after_delay(patience),
-            wait=wait_random_exponential(multiplier=0.1, max=2),
+            stop=has_waited_enough,
+            wait=lambda state: _asked_pause(state) + _BACK_OFF(state),
             reraise=True,
         )
         try:
@@ -296,5 +305,20 @@ class Client:
         except ValidationError:
             return response.raise_for_status()
         self._has_answered = True
-        temporary = "Retry-After" in response.headers
-        raise ServiceError(response.status_code, problem.detail, problem.errors, temporary=temporary)
+        raise ServiceError(response.status_code, problem.detail, problem.errors, _retry_after(response))
+
+
+def _retry_after(response: httpx2.Response) -> int | None:
+    if (given := response.headers.get("Retry-After")) is None:
+        return None
+    return int(given) if given.isdecimal() and len(given) < 10 else 1
+
+
+def _asked_pause(state: RetryCallState) -> int:
+    """The seconds for which a rate limit, the service's or a proxy's, wants to be left alone."""
+    match state.outcome and state.outcome.exception():
+        case ServiceError(status=429, retry_after=seconds):
+            return seconds or 0
+        case httpx2.HTTPStatusError(response=response) if response.status_code == 429:
+            return _retry_after(response) or 0
+    return 0

@@ -26,7 +26,9 @@ class Retention(Section):
 
     def erase(self, test_set: str, spec: ErasureSpec) -> Erasure:
         path = path_of("test-sets", test_set, "erasures")
-        return self._fetch(Erasure, "POST", path, json=body_of(spec), timeout=_SEARCH_TIMEOUT, repeatable=False)
+        return self._fetch(
+            Erasure, "POST", path, json=body_of(spec), timeout=_SEARCH_TIMEOUT, repeatable=False
+        )
 
     def erasures(self, test_set: str) -> Iterator[Erasure]:
         """Newest first."""

@@ -12,6 +12,7 @@ from orchestrator.text import dump_json
 OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
 # A primary that has become a standby, and a transaction that `brief` had ended.
 _STALE_CONNECTION = ("25006", "25P03")
+_DISK_FULL = "53100"
 
 outlasting_outages = tenacity.retry(
     retry=tenacity.retry_if_exception_type(OUTAGES),
@@ -81,6 +82,12 @@ def naming_outages() -> Iterator[None]:
         raise UnavailableError(describe_outage(error)) from None
 
 
+def is_full_disk(error: Exception) -> bool:
+    return getattr(getattr(error, "orig", error), "sqlstate", None) == _DISK_FULL
+
+
 def describe_outage(error: Exception) -> str:
+    if is_full_disk(error):
+        return "the database's disk is full; free some space on it, or make it larger"
     cause = str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
     return f"the database is unavailable: {cause}"

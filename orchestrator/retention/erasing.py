@@ -60,7 +60,9 @@ def list_erasures(db: sa.Connection, caller: Caller, name: str, window: Window) 
     caller.require("admin")
     store.find(db, caller, "test_set", name)
     query = sa.select(erasures).filter_by(project=caller.project, test_set=name)
-    return read_page(db, query, erasures.c.id, window, lambda row: Erasure(**row._asdict()), newest_first=True)
+    return read_page(
+        db, query, erasures.c.id, window, lambda row: Erasure(**row._asdict()), newest_first=True
+    )
 
 
 def _empty_cases(db: sa.Connection, subject: Subject) -> None:

@@ -83,7 +83,9 @@ def _is_needed(db: sa.Connection, file: Any) -> bool:
     if file.path == MANIFEST or file.path.startswith(ENVIRONMENT) or file.path.endswith(".py"):
         return True
     attaches = sa.cast(cases.c.attached, sa.Text).contains(file.blob_hash)
-    return bool(db.scalar(sa.select(sa.exists().where(cases.c.version_id == file.version_id, attaches, NOT_ERASED))))
+    return bool(
+        db.scalar(sa.select(sa.exists().where(cases.c.version_id == file.version_id, attaches, NOT_ERASED)))
+    )
 
 
 def _forget(db: sa.Connection, blob_hash: str) -> None:
@@ -108,4 +110,6 @@ def _lines(log: bytes) -> list[bytes]:
 
 
 def _is_about(notice: dict[str, Any], subject: Subject) -> bool:
-    return notice.get("case_id") == subject.case_id or any(one in notice["message"] for one in subject.phrases)
+    return notice.get("case_id") == subject.case_id or any(
+        one in notice["message"] for one in subject.phrases
+    )

@@ -66,7 +66,9 @@ def _erase_from_reports(db: sa.Connection, subject: Subject, causes: set[str]) -
                 "error_causes": {kind: ERASED if one in causes else one for kind, one in errors.items()},
             }
             if body != row.body:
-                db.execute(sa.update(reports).filter_by(job_id=job_id, revision=row.revision).values(body=body))
+                db.execute(
+                    sa.update(reports).filter_by(job_id=job_id, revision=row.revision).values(body=body)
+                )
 
 
 def _blank_out(

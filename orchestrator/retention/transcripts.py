@@ -42,7 +42,9 @@ def empty(db: sa.Connection, trial_ids: Sequence[int], *, faults_too: bool) -> N
 
 def _scores(grade: dict[str, Any]) -> dict[str, Any]:
     marks = {
-        kind: [_only(mark, kept) for mark in grade[kind]] for kind, kept in _OF_ITS_MARKS.items() if kind in grade
+        kind: [_only(mark, kept) for mark in grade[kind]]
+        for kind, kept in _OF_ITS_MARKS.items()
+        if kind in grade
     }
     return _only(grade, _OF_A_GRADE) | marks
 

@@ -24,9 +24,13 @@ def test_a_stored_release_migrates_and_reads_as_it_did(stored, database_url):
     with api_on(database_url) as client:
         answers = read_everything(client)
 
-    assert [address for found in answers.values() for address in found if found[address].is_server_error] == []
+    assert [
+        address for found in answers.values() for address in found if found[address].is_server_error
+    ] == []
     then, now = json.loads(stored.with_suffix(".json").read_text()), figures(answers)
-    assert then["read"]["/v1/trials/{trial_id}"] == sum(one["trials"]["total"] for one in then["reports"].values())
+    assert then["read"]["/v1/trials/{trial_id}"] == sum(
+        one["trials"]["total"] for one in then["reports"].values()
+    )
     assert {route: now["read"].get(route) for route in then["read"]} == then["read"]
     assert _within(then["reports"], now["reports"]) == then["reports"]
 
