@@ -24,7 +24,7 @@ _REWRITE_GRADE = (
 
 
 def empty(db: sa.Connection, trial_ids: Sequence[int], *, faults_too: bool) -> None:
-    """A fault's text tells of an outage, and a report repeats it. But a provider may quote a request in it."""
+    """A fault's text tells of an outage, and a report repeats it. But it may quote a request."""
     ids = sa.any_(sa.literal(list(trial_ids), sa.ARRAY(sa.BigInteger)))
     cause = None if faults_too else sa.case((trials.c.status == "error", trials.c.cause))
     db.execute(sa.update(trials).where(trials.c.id == ids).values(record=None, cause=cause))
