@@ -27,6 +27,7 @@ from api.routes import (
     trials,
     versions,
 )
+from api.throttle import Throttle, configured_rate
 from api.web.app import add_pages
 
 _UPLOADS_AT_ONCE = 8
@@ -50,6 +51,7 @@ def create_app(engine: sa.Engine) -> FastAPI:
     app.state.upload_turns = asyncio.Semaphore(_UPLOADS_AT_ONCE)
     app.add_middleware(Concluding, engine=engine)
     app.add_middleware(Guard, engine=engine)
+    app.add_middleware(Throttle, per_second=configured_rate())
     answer_with_problems(app)
     for whole_paths in (service, gates, comparisons, schedules, metrics):
         app.include_router(whole_paths.router)

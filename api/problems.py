@@ -1,5 +1,6 @@
 """Errors as RFC 9457 problem documents, or as pages."""
 
+import errno
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 
@@ -11,7 +12,7 @@ from starlette.exceptions import HTTPException
 
 from api.web.rendering import error_page
 from orchestrator import errors
-from orchestrator.database.engine import OUTAGES, describe_outage
+from orchestrator.database.engine import OUTAGES, describe_outage, is_full_disk
 from orchestrator.errors import Problem
 from orchestrator.shapes import Value
 from orchestrator.text import dump_json, load_json
@@ -77,13 +78,15 @@ def answer_with_problems(app: FastAPI) -> None:
 
     def unavailable(request: Request, error: Exception) -> Response:
         log.warning(describe_outage(error))
-        return _as_asked(request, outage())
+        return _as_asked(request, problem(507, describe_outage(error)) if is_full_disk(error) else outage())
 
     for kind in OUTAGES:
         app.add_exception_handler(kind, unavailable)
 
     @app.exception_handler(Exception)
-    def crashed(request: Request, _: Exception) -> Response:
+    def crashed(request: Request, error: Exception) -> Response:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return _as_asked(request, problem(507, "the API's temporary folder is full; nothing was stored"))
         return _as_asked(request, problem(500, "an unexpected error; the API's log has the details"))
 
 

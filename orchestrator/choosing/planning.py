@@ -18,6 +18,7 @@ from orchestrator.jobs.spec import JobSpec, ModelSettings
 from orchestrator.jobs.step_models import judge_notes, resolve_model, retirement_notes
 from orchestrator.jobs.views import Job, Plan, StepModel
 from orchestrator.providers.queries import offers, require_one_worker
+from orchestrator.retention.gaps import require_whole
 from orchestrator.testsets.store import StoredTestSet
 from orchestrator.versions import store as versions
 
@@ -62,6 +63,7 @@ def same_job(plan: Plan, changed: Mapping[str, ModelSettings] | None = None) -> 
 
 def _as_it_ran(db: sa.Connection, caller: Caller, job_id: str) -> Planned:
     job = _complete_job(db, caller, job_id)
+    require_whole(db, job_id, "be the baseline whose steps the candidates inherit")
     # Its grades are by the version that it was last graded against, so the candidates' must be too.
     ran = job.plan.model_copy(update={"test_set": job.graded_against})
     with _reported_at("baseline"):

@@ -11,6 +11,7 @@ from orchestrator.errors import BadInputError
 from orchestrator.exporting.formats import ExportFormat, as_csv, as_json_lines
 from orchestrator.importing import cells
 from orchestrator.importing.headers import REST, name_of
+from orchestrator.retention.gaps import NOT_ERASED
 from orchestrator.testsets.tables import cases
 from orchestrator.text import dump_json
 from orchestrator.versions import store as versions
@@ -117,7 +118,7 @@ def _read_back(header: str, cell: str) -> Any:
 
 def _bodies(engine: sa.Engine, caller: Caller, version_id: int) -> Iterator[dict[str, Any]]:
     """No connection is held while a slow reader takes its time."""
-    query = sa.select(cases.c.position, cases.c.body).where(cases.c.version_id == version_id)
+    query = sa.select(cases.c.position, cases.c.body).where(cases.c.version_id == version_id, NOT_ERASED)
     if not caller.sees_held_out:
         query = query.where(~cases.c.holdout)
     last = -1

@@ -17,6 +17,7 @@ from orchestrator.pipelines.store import pipeline_for
 from orchestrator.providers.catalogue import REPLAY
 from orchestrator.providers.queries import offers, require_one_worker
 from orchestrator.recordings.tables import recorded_trials
+from orchestrator.retention.gaps import runnable_cases
 from orchestrator.sandboxes.pinning import require_allowed
 from orchestrator.shapes import plain_usd
 from orchestrator.testsets.store import StoredTestSet
@@ -43,7 +44,7 @@ def make_plan(db: sa.Connection, caller: Caller, spec: JobSpec) -> Planned:
         versions.find_for_field(db, caller, "pipeline", spec.pipeline, "pipeline") if spec.pipeline else None
     )
     content = StoredTestSet.model_validate(test_set.content)
-    selection = cases.c.version_id == test_set.id
+    selection, erasure_notes = runnable_cases(db, test_set.id)
     if spec.holdout != "include":
         selection &= cases.c.holdout == (spec.holdout == "only")
     if spec.cases:
@@ -83,6 +84,7 @@ def make_plan(db: sa.Connection, caller: Caller, spec: JobSpec) -> Planned:
         image=spec.image or pipeline.image or content.manifest.image,
         only_cases=sorted(set(spec.cases)) if spec.cases else None,
         notes=replay_notes
+        + erasure_notes
         + _price_notes(spec, models)
         + _step_notes(pipeline, content)
         + retirement_notes(db, models)

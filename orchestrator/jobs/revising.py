@@ -15,6 +15,7 @@ from orchestrator.jobs.tables import jobs
 from orchestrator.jobs.views import BEYOND_RETRY, Plan, StepModel
 from orchestrator.providers.queries import offers, require_one_worker
 from orchestrator.reports.store import keep_report
+from orchestrator.retention.gaps import require_whole
 from orchestrator.shapes import plain_usd
 from orchestrator.testsets.store import StoredTestSet
 from orchestrator.testsets.tables import cases
@@ -26,6 +27,7 @@ from orchestrator.work import queue
 def retry(db: sa.Connection, caller: Caller, job_id: str, spec: RetrySpec) -> None:
     """Run the errored trials again. Answered calls come from the journal, and are not paid twice."""
     job = _ended(db, caller, job_id)
+    require_whole(db, job_id, "be retried")
     plan = Plan.model_validate(job.plan)
     if spec.budget_usd is not None:
         if any(model.lacks_price for model in plan.models.values()):
@@ -54,6 +56,7 @@ def _why_not(job: Any) -> str:
 def regrade(db: sa.Connection, caller: Caller, job_id: str, spec: RegradeSpec) -> None:
     """Grade the stored records against a version of the test set, with no call to the pipeline's models."""
     job = _ended(db, caller, job_id)
+    require_whole(db, job_id, "be graded again")
     version = versions.find_for_field(db, caller, "test_set", spec.test_set or job.test_set_name, "test_set")
     _require_same_inputs(db, caller, job, version)
     needed = StoredTestSet.model_validate(version.content).needs.models

@@ -14,6 +14,7 @@ from orchestrator.jobs.queries import job_row
 from orchestrator.jobs.views import Plan
 from orchestrator.pipelines.steps import GRADING_STEPS
 from orchestrator.recordings.lines import Header, RecordedCall, RecordedTrial
+from orchestrator.retention.gaps import require_transcripts
 from orchestrator.shapes import Input
 from orchestrator.text import dump_json
 from orchestrator.trials.queries import visible_to
@@ -22,6 +23,7 @@ from orchestrator.trials.tables import trials
 from orchestrator.versions import store as versions
 
 _TRIALS_AT_ONCE = 100
+_PURPOSE = "be exported as a recording"
 
 
 def export(engine: sa.Engine, caller: Caller, job_id: str) -> Iterator[str]:
@@ -30,6 +32,7 @@ def export(engine: sa.Engine, caller: Caller, job_id: str) -> Iterator[str]:
         job = job_row(db, caller, job_id)
         if job.finished_at is None:
             raise ConflictError(f"job {job_id} is still {job.status}; export it once it has ended")
+        require_transcripts(db, job_id, _PURPOSE)
         note = _provenance(db, caller, job_id, Plan.model_validate(job.plan))
     return _lines(engine, caller, job_id, Header(recording=1, note=note))
 
@@ -53,6 +56,7 @@ def _lines(engine: sa.Engine, caller: Caller, job_id: str, header: Header) -> It
     last = 0
     while True:
         with engine.connect() as db:
+            require_transcripts(db, job_id, _PURPOSE)
             rows = db.execute(
                 recorded.where(trials.c.id > last).order_by(trials.c.id).limit(_TRIALS_AT_ONCE)
             ).all()

@@ -15,6 +15,7 @@ from orchestrator.access.caller import Caller
 from orchestrator.database.engine import snapshot
 from orchestrator.errors import BadInputError, ConflictError, NotFoundError, Problem
 from orchestrator.importing.options import ImportOptions
+from orchestrator.retention.gaps import NOT_ERASED
 from orchestrator.reviews import support
 from orchestrator.reviews.basis import Basis, basis_of
 from orchestrator.reviews.candidates import attached_of, case_of, obstacle, row_of
@@ -96,7 +97,9 @@ def _lines_of(db: sa.Connection, basis: Basis) -> dict[str, _Line]:
     if basis.version is None:
         return {}
     query = sa.select(cases.c.case_id, sa.cast(cases.c.body, sa.Text), cases.c.holdout)
-    rows = db.execute(query.where(cases.c.version_id == basis.version.id).order_by(cases.c.position))
+    rows = db.execute(
+        query.where(cases.c.version_id == basis.version.id, NOT_ERASED).order_by(cases.c.position)
+    )
     return {case_id: _Line(text, holdout) for case_id, text, holdout in rows}
 
 

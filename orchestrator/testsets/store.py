@@ -20,6 +20,7 @@ from orchestrator.errors import MAX_PROBLEMS, BadInputError, Problem
 from orchestrator.grading import graders
 from orchestrator.grading.states import start_of
 from orchestrator.importing.options import ImportOptions
+from orchestrator.retention.gaps import NOT_ERASED, refuse_erased
 from orchestrator.sandboxes.pinning import require_allowed
 from orchestrator.shapes import Page, Value
 from orchestrator.testsets import checks
@@ -106,6 +107,7 @@ def push(
         "graders": beside(content.files, examiner.functions),
     }
     with engine.begin() as db:
+        refuse_erased(db, caller, name, content.cases_file, zip(content.cases, content.lines, strict=True))
         if content.has_environment or requirements["graders"]:
             require_allowed(db, content.manifest.image, field="image", file=MANIFEST)
         if known := versions.with_hash(db, caller, "test_set", name, content.hash):
@@ -169,7 +171,7 @@ _CASE = sa.select(cases.c.body, cases.c.end_state, cases.c.attached).where(
 
 def list_cases(db: sa.Connection, caller: Caller, reference: str, window: Window) -> Page[Case]:
     version = versions.find(db, caller, "test_set", reference)
-    query = sa.select(cases.c.body).where(cases.c.version_id == version.id)
+    query = sa.select(cases.c.body).where(cases.c.version_id == version.id, NOT_ERASED)
     if not caller.sees_held_out:
         query = query.where(~cases.c.holdout)
     return read_page(db, query, cases.c.position, window, lambda row: Case.model_validate(row.body))

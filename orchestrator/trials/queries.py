@@ -11,6 +11,7 @@ from orchestrator.database.pages import Window, read_page
 from orchestrator.errors import NotFoundError
 from orchestrator.jobs.queries import job_row
 from orchestrator.jobs.tables import jobs
+from orchestrator.retention.gaps import REMOVAL
 from orchestrator.shapes import Page
 from orchestrator.testsets.store import load_case
 from orchestrator.trials.tables import grades, trials
@@ -52,7 +53,7 @@ def list_trials(
 def get_trial(db: sa.Connection, caller: Caller, trial_id: int) -> TrialDetail:
     caller.require("viewer")
     row = db.execute(
-        _TRIALS.add_columns(trials.c.record, jobs.c.graded_against_id)
+        _TRIALS.add_columns(trials.c.record, jobs.c.graded_against_id, REMOVAL.label("removed_by"))
         .join(jobs)
         .where(trials.c.id == trial_id, jobs.c.project == caller.project, visible_to(caller))
     ).first()

@@ -5,6 +5,7 @@ from typing import Literal
 
 from orchestrator.calls.messages import Message, Reply, Tool
 from orchestrator.grading.grade import Grade
+from orchestrator.retention.views import Removal
 from orchestrator.shapes import Usd, Value
 from orchestrator.testsets.cases import Case
 from orchestrator.trials.record import Record
@@ -60,6 +61,8 @@ class RevisionGrade(Grade):
 class TrialDetail(Trial):
     case: Case
     record: Record | None
+    removed_by: Removal | None = None
+    """Why the record, the calls' messages and the grades' values are gone, if they are."""
     grades: list[RevisionGrade]
     """Oldest first."""
     calls: list[Call]

@@ -153,7 +153,9 @@ def _conversation(trial: TrialDetail) -> Iterator[tuple[str | Text, str | Text]]
         yield "input", _words(trial.case.input)
     for turn in turns:
         yield from _turn(turn)
-    if trial.record is None:
+    if trial.removed_by:
+        yield "", plain(f"(the transcript was removed by {trial.removed_by}; the scores stay)", "dim")
+    elif trial.record is None:
         yield "", plain("(this trial left no record)", "dim")
     elif not turns and trial.record.output is not None:
         yield "output", _words(trial.record.output)
