@@ -17,7 +17,7 @@ def run(
     port: int,
     admin_token: str | None,
     scrape_token: str | None,
-    sign_in: SignIn | None = None,
+    sign_in: SignIn,
 ) -> None:
     logs.configure()
     engine = connect(database_url, pool_size=10)
@@ -28,7 +28,7 @@ def run(
         if scrape_token:
             tokens.install(engine, "scraper", scrape_token, role="scraper", all_projects=True)
         app = create_app(engine)
-        app.state.sign_in = sign_in or SignIn()
+        app.state.sign_in = sign_in
         uvicorn.run(
             app,
             host=host,

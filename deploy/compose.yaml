@@ -62,6 +62,9 @@ services:
       # Not from TRIALYARD_TOKEN, which a shell may hold for a client, and which would then win over .env.
       TRIALYARD_TOKEN: ${TRIALYARD_ADMIN_TOKEN:?run ./make-env first}
       TRIALYARD_SCRAPE_TOKEN: ${TRIALYARD_SCRAPE_TOKEN:?run ./make-env first}
+      TRIALYARD_CONFIG: /etc/trialyard/trialyard.toml
+    env_file: [{path: api.env, required: false}]
+    volumes: [*settings]
     ports: ["${TRIALYARD_ADDRESS:-127.0.0.1:8400}:8400"]
     stop_grace_period: 15s
 

@@ -2,7 +2,16 @@
 
 from collections.abc import Iterator
 
-from orchestrator.access.views import AuditEntry, Identity, NewToken, Project, ProjectSpec, Token, TokenSpec
+from orchestrator.access.views import (
+    AuditEntry,
+    Identity,
+    NewToken,
+    Project,
+    ProjectSpec,
+    SignInLink,
+    Token,
+    TokenSpec,
+)
 from orchestrator.shapes import Page
 from trialyard.section import Section, body_of, path_of
 
@@ -25,6 +34,11 @@ class Teams(Section):
 
     def revoke_token(self, name: str) -> Token:
         return self._fetch(Token, "DELETE", path_of("tokens", name), repeatable=False)
+
+    def sign_in_link(self, page: str | None = None) -> str:
+        """A URL that signs one browser in as this token, within five minutes, and leads to `page`."""
+        link = self._fetch(SignInLink, "POST", path_of("sign-in-links"), json={"next": page})
+        return self._client.url + link.path
 
     def audit(self, *, kind: str | None = None, actor: str | None = None) -> Iterator[AuditEntry]:
         """Newest first."""

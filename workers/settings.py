@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import httpx2
 from pydantic import Field, StrictInt, ValidationError, field_validator, model_validator
 
+from orchestrator.access.settings import OidcSettings, SignIn
 from orchestrator.errors import BadInputError, choices, problems_of
 from orchestrator.lifecycle.views import Notice
 from orchestrator.providers.catalogue import REPLAY
@@ -147,6 +148,7 @@ class ProviderSettings(Input):
 class Settings(Alerting):
     providers: dict[Name, ProviderSettings] = {}
     sandbox: SandboxSettings = SandboxSettings()
+    oidc: OidcSettings | None = None
 
     @field_validator("providers")
     @classmethod
@@ -185,6 +187,20 @@ def load_alerting(path: Path | None = None) -> Alerting:
         raise BadInputError(*problems_of(error, file=file)) from None
     alerting.require_variables(file)
     return alerting
+
+
+def load_sign_in(path: Path | None = None) -> SignIn:
+    """The API's part of the same file."""
+    file, document = _find(path)
+    try:
+        sign_in = SignIn.model_validate(
+            {key: document[key] for key in SignIn.model_fields if key in document}
+        )
+    except ValidationError as error:
+        raise BadInputError(*problems_of(error, file=file)) from None
+    if sign_in.oidc:
+        sign_in.oidc.read_secret(file)
+    return sign_in
 
 
 def _regional_url(kind: str, region: str) -> str:

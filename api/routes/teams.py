@@ -2,9 +2,20 @@
 
 from fastapi import APIRouter
 
-from api.parameters import Asker, Database, Paging
-from orchestrator.access import audit, projects, tokens
-from orchestrator.access.views import AuditEntry, Identity, NewToken, Project, ProjectSpec, Token, TokenSpec
+from api.parameters import Asker, BearerToken, Database, Paging
+from api.web.rendering import address
+from orchestrator.access import audit, projects, sessions, tokens
+from orchestrator.access.views import (
+    AuditEntry,
+    Identity,
+    LinkSpec,
+    NewToken,
+    Project,
+    ProjectSpec,
+    SignInLink,
+    Token,
+    TokenSpec,
+)
 from orchestrator.shapes import Name, Page
 
 router = APIRouter(tags=["teams"])
@@ -45,6 +56,15 @@ def list_tokens(engine: Database, caller: Asker, window: Paging) -> Page[Token]:
 def revoke_token(name: Name, engine: Database, caller: Asker) -> Token:
     with engine.begin() as db:
         return tokens.revoke(db, caller, name)
+
+
+@router.post("/sign-in-links", status_code=201)
+def create_sign_in_link(
+    engine: Database, caller: Asker, token: BearerToken, spec: LinkSpec | None = None
+) -> SignInLink:
+    """A link that signs a browser in as this token. It works once, within five minutes."""
+    with engine.begin() as db:
+        return sessions.make_link(db, token, (spec and spec.next) or address(caller.project))
 
 
 @router.get("/audit")

@@ -16,7 +16,7 @@ secrets:
   # Needed only with monitoring.serviceMonitor.
   scrapeToken: {name: trialyard, key: scrape-token}
 
-# trialyard.toml, as text: providers, prices and webhooks. Its [sandbox] table comes from `sandbox` below.
+# trialyard.toml, as text: providers, prices, webhooks and sign-in. Its [sandbox] table comes from `sandbox` below.
 # It is kept in a ConfigMap, so it names the variables that hold keys, and never a key.
 settings: ""
 
@@ -35,6 +35,8 @@ podSecurityContext:
 # podLabels, podAnnotations, nodeSelector, tolerations, affinity, topologySpreadConstraints, priorityClassName.
 api:
   replicas: 2
+  # The place for the OIDC client's secret.
+  envFrom: []
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 2Gi}

@@ -10,7 +10,14 @@ ROLES = ("scraper", "viewer", "runner", "admin")
 OPEN = {"health", "readiness"}
 NEEDS = {
     "scraper": {"who_am_i", "metrics"},
-    "admin": {"create_token", "list_tokens", "revoke_token", "list_audit_entries"},
+    "admin": {
+        *("set_retention", "erase_case", "dry_run_erasure", "list_erasures"),
+        "create_token",
+        "list_tokens",
+        "revoke_token",
+        "list_audit_entries",
+    },
+    "viewer": {"create_sign_in_link"},
     "operator": {"put_project"},
 }
 """Any other GET needs a viewer, and any other method a runner."""
@@ -35,6 +42,9 @@ BODIES = {
     "override_rule": {"rule": "min_pass_hat_k.1", "reason": "Known."},
     "create_token": {"name": "another", "role": "viewer"},
     "seed_schedule": {"nights": 0},
+    "set_retention": {"transcript_days": None},
+    "erase_case": {"case_id": "stripe-no", "reason": "Asked."},
+    "dry_run_erasure": {"case_id": "stripe-no", "reason": "Asked."},
     "post_candidate": CANDIDATE,
     "edit_candidate": {"input": "Is it a stripe-?", "expected": {"answer": "yes"}},
     "resolve_candidate": {"fields": {"site": "blank"}},

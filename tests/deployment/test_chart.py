@@ -148,7 +148,7 @@ def test_every_sandbox_setting_reaches_the_worker_as_it_was_given(tmp_path):
 
 def test_new_settings_restart_the_roles_that_read_them():
     before, after = pods(render()), pods(render({"settings": "# changed"}))
-    assert {role for role in before if before[role] != after[role]} == {"worker", "scheduler"}
+    assert {role for role in before if before[role] != after[role]} == {"api", "worker", "scheduler"}
 
 
 def test_the_sandboxes_namespace_denies_all_traffic_and_has_a_quota_whoever_made_it():

@@ -60,8 +60,8 @@ def serve(
         serving.serve(DataFolder.choose(data_dir), config, options)
 
 
-def api(host: Host = "127.0.0.1", port: Port = 8400) -> None:
-    """Run the REST API alone, on TRIALYARD_DATABASE_URL."""
+def api(host: Host = "127.0.0.1", port: Port = 8400, config: Config = None) -> None:
+    """Run the REST API and the web app alone, on TRIALYARD_DATABASE_URL."""
     database_url, admin_token, scrape_token = _url(_DATABASE_URL), _token(_ADMIN_TOKEN), _token(_SCRAPE_TOKEN)
     if scrape_token and scrape_token == admin_token:
         _exit(Exit.BAD_INPUT, f"{_SCRAPE_TOKEN} must differ from {_ADMIN_TOKEN}")
@@ -69,8 +69,16 @@ def api(host: Host = "127.0.0.1", port: Port = 8400) -> None:
 
     with _exit_codes(), Address(host=host, port=port).reserve():
         from api.server import run
+        from workers.settings import load_sign_in
 
-        run(database_url, host=host, port=port, admin_token=admin_token, scrape_token=scrape_token)
+        run(
+            database_url,
+            host=host,
+            port=port,
+            admin_token=admin_token,
+            scrape_token=scrape_token,
+            sign_in=load_sign_in(config),
+        )
 
 
 def worker(

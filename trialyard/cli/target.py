@@ -61,8 +61,8 @@ class Target:
                 running, link = held.enter_context(use(folder, self.config, Options()))
             if lasting and link.started_the_stack:
                 raise BadInputError.at(
-                    "a schedule, or a job with --detach, needs a service that outlives this command: "
-                    f"start `{self.command('serve')}` first, or set TRIALYARD_URL",
+                    "a schedule, a browser, or a job with --detach, needs a service that outlives this "
+                    f"command: start `{self.command('serve')}` first, or set TRIALYARD_URL",
                 )
             with _client(running.options.address.url, running.token) as client:
                 yield client

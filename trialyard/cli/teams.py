@@ -1,5 +1,6 @@
 """The commands for projects, tokens and the audit log."""
 
+import sys
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Annotated, Literal
@@ -13,6 +14,7 @@ from orchestrator.errors import BadInputError, problems_of
 from trialyard.cli.reading import AsJson
 from trialyard.cli.target import DataDir, Target
 from trialyard.cli.terminal import print_bytes, print_json, say, table, tell, usd
+from trialyard.client import Client
 
 _PANEL = "Teams"
 
@@ -119,6 +121,28 @@ def audit_log(
         for one in found
     )
     table(("=when", "who", "=action", "what", ">status"), rows)
+
+
+@commands.command("open", rich_help_panel="Read results")
+def open_web_app(
+    page: Annotated[
+        str | None, typer.Argument(help="Its path, such as /jobs. Default: the overview.")
+    ] = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Open the web app in a browser, signed in. In a pipe, only print the link."""
+    with Target(data_dir).connect(lasting=True) as client:
+        open_signed_in(client, page)
+
+
+def open_signed_in(client: Client, page: str | None = None) -> None:
+    import webbrowser
+
+    link = client.teams.sign_in_link(page)
+    tell("This link signs you in. It works once, within five minutes.")
+    print_bytes(f"{link}\n".encode())
+    if sys.stdout.isatty():
+        webbrowser.open(link)
 
 
 def _print_projects(found: list[Project]) -> None:

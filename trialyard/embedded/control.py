@@ -46,6 +46,7 @@ class Plan(BaseModel, frozen=True):
     setup: Setup
     worker_environment: dict[str, str] = Field(repr=False)
     webhook_environment: dict[str, str] = Field(default={}, repr=False)
+    sign_in_environment: dict[str, str] = Field(default={}, repr=False)
 
 
 class Running(BaseModel, frozen=True):

@@ -33,7 +33,7 @@ def plain_environment() -> dict[str, str]:
     return {
         name: value
         for name, value in os.environ.items()
-        if name in _PLAIN_VARIABLES or name.startswith(("LC_", "PYTHON"))
+        if name in (*_PLAIN_VARIABLES, "TRIALYARD_REQUESTS_PER_SECOND") or name.startswith(("LC_", "PYTHON"))
     }
 
 

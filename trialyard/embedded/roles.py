@@ -1,9 +1,11 @@
 """The API, a worker or the scheduler as a child process, and the restarting of whatever has died."""
 
 import logging
+import os
 import sys
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Protocol
 
 from trialyard.embedded.address import Address
@@ -33,9 +35,16 @@ class Role:
         self.process = Process(self._name, self._command, environment=self._environment)
 
 
-def start_api(address: Address, database_url: str) -> Role:
-    arguments = ["api", f"--host={address.host}", f"--port={address.port}"]
-    return Role("api", arguments, plain_environment() | {"TRIALYARD_DATABASE_URL": database_url})
+def start_api(address: Address, database_url: str, config: Path | None, variables: Mapping[str, str]) -> Role:
+    arguments = [
+        "api",
+        f"--host={address.host}",
+        f"--port={address.port}",
+        f"--config={config or os.devnull}",
+    ]
+    return Role(
+        "api", arguments, {**plain_environment(), **variables, "TRIALYARD_DATABASE_URL": database_url}
+    )
 
 
 class Keeper:

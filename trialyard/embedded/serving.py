@@ -9,12 +9,14 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from trialyard.client import Client
 from trialyard.embedded.control import Options, Running
 from trialyard.embedded.errors import StackError
 from trialyard.embedded.folder import DataFolder
 from trialyard.embedded.locks import shared
 from trialyard.embedded.roles import Keeper, start_api
-from trialyard.embedded.stack import use
+from trialyard.embedded.setups import settings_file
+from trialyard.embedded.stack import sign_in_environment, use
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -66,9 +68,13 @@ def serve(folder: DataFolder, config: Path | None, options: Options) -> None:
         if not link.started_the_stack:
             _adopt(folder, running, options)
             if running.options.address != options.address:
-                url, keeper = ours.enter_context(_another_api(running, options))
+                url, keeper = ours.enter_context(_another_api(running, settings_file(config), options))
         token = "the value of TRIALYARD_TOKEN" if options.admin_token else f"in {folder.token}"
-        print(f"Trialyard is at {url}\nThe admin token is {token}\nPress Ctrl-C to stop.", flush=True)
+        print(f"Trialyard is at {url}\nThe admin token is {token}")
+        if sys.stdout.isatty():  # anywhere else, the link would lie in a log
+            with Client(url, options.admin_token or running.token) as client:
+                print(f"Sign in at {client.teams.sign_in_link()} or, later, with `trialyard open`")
+        print("Press Ctrl-C to stop.", flush=True)
         while not link.stirs(0.2):
             print(follower.news(), end="", flush=True)
             if keeper:
@@ -93,13 +99,13 @@ def _adopt(folder: DataFolder, running: Running, options: Options) -> None:
 
 
 @contextlib.contextmanager
-def _another_api(running: Running, options: Options) -> Iterator[tuple[str, Keeper]]:
+def _another_api(running: Running, config: Path | None, options: Options) -> Iterator[tuple[str, Keeper]]:
     """The stack's own API stays where it is, for the commands that are using it."""
     logging.basicConfig(stream=sys.stdout, format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("trialyard").setLevel(logging.INFO)
     with options.address.reserve() as holder:
         address = options.address.model_copy(update={"port": holder.getsockname()[1]})
-        api = start_api(address, running.database_url)
+        api = start_api(address, running.database_url, config, sign_in_environment(config))
         try:
             api.process.wait_until(lambda: address.live() is not None, 120)
             yield address.url, Keeper(api)

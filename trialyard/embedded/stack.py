@@ -142,6 +142,7 @@ def _start(folder: DataFolder, setup: Setup, options: Options) -> Link | None:
         setup=setup,
         worker_environment=_worker_environment(),
         webhook_environment=_webhook_environment(setup),
+        sign_in_environment=sign_in_environment(setup.config),
     )
     try:
         held = try_lock(folder.run / "lock")
@@ -184,6 +185,14 @@ def _webhook_environment(setup: Setup) -> dict[str, str]:
     from workers.settings import load_alerting
 
     names = {*load_alerting(setup.config).variables, *_NETWORK_VARIABLES}
+    return {name: value for name, value in os.environ.items() if name.upper() in names}
+
+
+def sign_in_environment(config: Path | None) -> dict[str, str]:
+    from workers.settings import load_sign_in
+
+    oidc = load_sign_in(config).oidc
+    names = {oidc.client_secret_env, *_NETWORK_VARIABLES} if oidc else set()
     return {name: value for name, value in os.environ.items() if name.upper() in names}
 
 

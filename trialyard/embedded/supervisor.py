@@ -88,7 +88,7 @@ class Supervisor:
         arguments = ["worker", f"--concurrency={plan.options.concurrency}", f"--config={config}"]
         for number in range(1, plan.options.workers + 1):
             self._roles.append(Role(f"worker {number}", arguments, plan.worker_environment | urls))
-        self._roles.append(start_api(address, database_url))
+        self._roles.append(start_api(address, database_url, plan.setup.config, plan.sign_in_environment))
         environment = plain_environment() | plan.webhook_environment | urls
         self._roles.append(Role("scheduler", ["scheduler", f"--config={config}"], environment))
 

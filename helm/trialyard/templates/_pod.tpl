@@ -6,8 +6,9 @@
 {{- $own := get $all $role -}}
 {{- $name := include "trialyard.name" $root -}}
 {{- $queued := has $role (list "worker" "scheduler") -}}
+{{- $reads := ne $role "migration" -}}
 {{- $annotations := deepCopy ($own.podAnnotations | default dict) -}}
-{{- if $queued -}}
+{{- if $reads -}}
 {{- $_ := set $annotations "checksum/settings" (include "trialyard.settings" $root | sha256sum) -}}
 {{- end -}}
 metadata:
@@ -55,11 +56,13 @@ spec:
       env:
         - name: TRIALYARD_DATABASE_URL
           valueFrom: {secretKeyRef: {{ toJson $all.secrets.databaseUrl }}}
+        {{- if $reads }}
+        - name: TRIALYARD_CONFIG
+          value: /etc/trialyard/trialyard.toml
+        {{- end }}
         {{- if $queued }}
         - name: TRIALYARD_REDIS_URL
           valueFrom: {secretKeyRef: {{ toJson $all.secrets.redisUrl }}}
-        - name: TRIALYARD_CONFIG
-          value: /etc/trialyard/trialyard.toml
         {{- else if eq $role "api" }}
         - name: TRIALYARD_TOKEN
           valueFrom: {secretKeyRef: {{ toJson $all.secrets.adminToken }}}
@@ -81,7 +84,7 @@ spec:
         capabilities: {drop: [ALL]}
       volumeMounts:
         - {name: tmp, mountPath: /tmp}
-        {{- if $queued }}
+        {{- if $reads }}
         - {name: settings, mountPath: /etc/trialyard, readOnly: true}
         {{- end }}
         {{- with concat $all.volumeMounts ($own.volumeMounts | default list) }}
@@ -89,7 +92,7 @@ spec:
         {{- end }}
   volumes:
     - {name: tmp, emptyDir: {}}
-    {{- if $queued }}
+    {{- if $reads }}
     - name: settings
       configMap: {name: {{ $name }}-settings}
     {{- end }}
