@@ -14,12 +14,14 @@ from pydantic import Field, StrictInt, ValidationError, field_validator, model_v
 from orchestrator.access.settings import OidcSettings, SignIn
 from orchestrator.errors import BadInputError, choices, problems_of
 from orchestrator.lifecycle.views import Notice
-from orchestrator.providers.catalogue import REPLAY
+from orchestrator.providers.catalogue import REPLAY, TARGET
 from orchestrator.providers.kinds import APIS, Api, Kind
 from orchestrator.providers.price_list import list_provider_at, list_providers
 from orchestrator.providers.prices import PriceOverride
 from orchestrator.shapes import Input, Name
+from workers.hosts.settings import HostPattern, HostSettings
 from workers.sandbox.settings import SandboxSettings
+from workers.targets.settings import TargetSettings
 from workers.webhooks_settings import Alerting
 
 DEFAULT_FILE = Path("trialyard.toml")
@@ -147,6 +149,8 @@ class ProviderSettings(Input):
 
 class Settings(Alerting):
     providers: dict[Name, ProviderSettings] = {}
+    targets: dict[Name, TargetSettings] = {}
+    hosts: dict[HostPattern, HostSettings] = {}
     sandbox: SandboxSettings = SandboxSettings()
     oidc: OidcSettings | None = None
 
@@ -155,6 +159,8 @@ class Settings(Alerting):
     def _check_names(cls, providers: dict[str, ProviderSettings]) -> dict[str, ProviderSettings]:
         if REPLAY in providers:
             raise ValueError(f"the name {REPLAY!r} is reserved for the provider that plays recordings")
+        if TARGET in providers:
+            raise ValueError(f"the name {TARGET!r} is reserved; deployed services go under [targets]")
         return providers
 
 
@@ -168,12 +174,14 @@ def load_settings(path: Path | None = None) -> Settings:
     except ValidationError as error:
         raise BadInputError(*problems_of(error, file=file)) from None
     providers = {name: provider for name, provider in settings.providers.items() if name not in keyless}
-    for name, provider in providers.items():
+    readers = {f"providers.{name}": provider.read_key for name, provider in providers.items()}
+    of_targets = {f"targets.{name}": target.read_credentials for name, target in settings.targets.items()}
+    for table, read in (*readers.items(), *of_targets.items()):
         try:
-            provider.read_key()
+            read()
         except BadInputError as error:
-            field = f"providers.{name}.api_key_env"
-            raise BadInputError.at(error.problems[0].message, file=file, field=field) from None
+            (problem,) = error.problems
+            raise BadInputError.at(problem.message, file=file, field=f"{table}.{problem.field}") from None
     return settings.model_copy(update={"providers": providers})
 
 

@@ -20,6 +20,7 @@ from orchestrator.recordings.tables import recorded_trials
 from orchestrator.retention.gaps import runnable_cases
 from orchestrator.sandboxes.pinning import require_allowed
 from orchestrator.shapes import plain_usd
+from orchestrator.targets.planning import resolve_target, with_targets
 from orchestrator.testsets.store import StoredTestSet
 from orchestrator.testsets.tables import cases
 from orchestrator.versions import store as versions
@@ -60,7 +61,7 @@ def make_plan(db: sa.Connection, caller: Caller, spec: JobSpec) -> Planned:
     pipeline = pipeline_for(version, content, has_customer=found.has_customer)
     _check_fit(pipeline, content, has_customer=found.has_customer)
     steps = pipeline.model_steps + [CUSTOMER] * found.has_customer + content.needs.models
-    models = _models(db, caller, spec, steps)
+    models = _models(db, caller, spec, pipeline, steps)
     caps = TrialCaps(
         steps=spec.caps.steps, seconds=spec.caps.seconds, usd=_or(spec.caps.usd, DEFAULT_CAP_USD)
     )
@@ -90,6 +91,7 @@ def make_plan(db: sa.Connection, caller: Caller, spec: JobSpec) -> Planned:
         + retirement_notes(db, models)
         + judge_notes(models),
     )
+    plan = with_targets(db, plan, pipeline, content, selection)
     if spec.gate:
         plan = with_gate(db, caller, plan, spec.gate, selection, content.needs)
     require_allowed(db, plan.image, field="image")
@@ -136,11 +138,14 @@ def _check_fit(pipeline: Pipeline, test_set: StoredTestSet, *, has_customer: boo
     if (has_customer or test_set.environment_hash) and not pipeline.has_agent:
         has = "an environment" if test_set.environment_hash else "cases with a customer"
         raise BadInputError.at(
-            f"the test set has {has}, so it needs a step of kind agent or program", field="pipeline"
+            f"the test set has {has}, so it needs a step of kind agent, program or http", field="pipeline"
         )
 
 
-def _models(db: sa.Connection, caller: Caller, spec: JobSpec, steps: list[str]) -> dict[str, StepModel]:
+def _models(
+    db: sa.Connection, caller: Caller, spec: JobSpec, pipeline: Pipeline, steps: list[str]
+) -> dict[str, StepModel]:
+    served = {step.name: step for step in pipeline.steps if step.http}
     known = {*steps, *RESERVED_NAMES}
     problems = [
         Problem(message=f"no step of this name calls a model; {choices(name, known)}", field=f"models.{name}")
@@ -151,7 +156,7 @@ def _models(db: sa.Connection, caller: Caller, spec: JobSpec, steps: list[str]) 
         problems += [
             Problem(message=f"the step {step!r} has no model; name one, or a default", field="models")
             for step in steps
-            if step not in spec.models
+            if step not in spec.models and step not in served
         ]
     elif EMBEDDINGS in steps and EMBEDDINGS not in spec.models and spec.models[DEFAULT].provider != REPLAY:
         message = "the test set grades by embeddings, so name an embedding model"
@@ -160,8 +165,11 @@ def _models(db: sa.Connection, caller: Caller, spec: JobSpec, steps: list[str]) 
         raise BadInputError(*problems)
     published = offers(db)
     resolved = {
-        name: resolve_model(db, caller, published, settings, name) for name, settings in spec.models.items()
+        name: resolve_model(db, caller, published, settings, name)
+        for name, settings in spec.models.items()
+        if name not in served
     }
+    resolved |= {name: resolve_target(caller, published, step, spec) for name, step in served.items()}
     return {step: resolved[step if step in resolved else DEFAULT] for step in steps}
 
 
@@ -173,7 +181,7 @@ def _step_notes(pipeline: Pipeline, test_set: StoredTestSet) -> list[str]:
 
 
 def _price_notes(spec: JobSpec, models: dict[str, StepModel]) -> list[str]:
-    unpriced = ", ".join(sorted({model.settings.model for model in models.values() if model.price is None}))
+    unpriced = ", ".join(sorted({model.settings.model for model in models.values() if model.lacks_price}))
     if not unpriced:
         return []
     for field, limit in (("caps.usd", spec.caps.usd), ("budget_usd", spec.budget_usd)):

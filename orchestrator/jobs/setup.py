@@ -17,6 +17,7 @@ from orchestrator.versions import store as versions
 
 @dataclass(frozen=True)
 class JobSetup:
+    project: str
     plan: Plan
     pipeline: Pipeline
     recording_ids: Mapping[str, int]
@@ -40,4 +41,4 @@ def load_setup(db: sa.Connection, job_id: str) -> JobSetup:
     pipeline = pipeline_for(version, test_set, has_customer=CUSTOMER in plan.models)
     files = files_for_code(db, job.pipeline_id, job.test_set_id) if pipeline.has_code else {}
     inheritance = Inheritance(job.inherits_from, job.inherited_steps) if job.inherits_from else None
-    return JobSetup(plan, pipeline, recording_ids, files, inheritance)
+    return JobSetup(job.project, plan, pipeline, recording_ids, files, inheritance)

@@ -12,7 +12,7 @@ from orchestrator.jobs.spec import REFERENCE_PATTERN, ModelSettings
 from orchestrator.jobs.views import StepModel
 from orchestrator.lifecycle.standing import standings
 from orchestrator.pipelines.steps import EMBEDDINGS, JUDGE, RESERVED_NAMES
-from orchestrator.providers.catalogue import REPLAY, Offer
+from orchestrator.providers.catalogue import REPLAY, TARGET, Offer
 from orchestrator.providers.kinds import api_of, unsupported_settings
 from orchestrator.providers.price_list import offered_price
 from orchestrator.providers.prices import Price, Rates
@@ -33,10 +33,13 @@ def resolve_model(
             raise BadInputError.at("a recording is named replay/name or replay/name@version", field=field)
         recording = versions.find_for_field(db, caller, "recording", settings.name, field)
         return StepModel(settings=settings, price=_FREE, recording=recording.ref)
+    if settings.provider == TARGET:
+        raise BadInputError.at("only an `http` step can take a target", field=field)
     offer = offers.get(settings.provider)
     if offer is None:
         key = _USUAL_KEYS.get(settings.provider)
-        hint = f"set {key} where the workers run" if key else choices(settings.provider, [*offers, REPLAY])
+        known = [name for name, other in offers.items() if not other.target]
+        hint = f"set {key} where the workers run" if key else choices(settings.provider, [*known, REPLAY])
         raise BadInputError.at(f"no worker has the provider {settings.provider!r}; {hint}", field=field)
     standing = standings(db, [offer], settings.name).get(settings.model)
     if standing and standing.state == "retired":

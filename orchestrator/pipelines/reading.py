@@ -16,7 +16,7 @@ from orchestrator.pipelines.steps import RESERVED_NAMES, Checks, Kind, OnFail, P
 from orchestrator.pipelines.templates import names_in_condition, names_in_template, not_earlier
 from orchestrator.python_files import REFERENCE_PATTERN, require_function
 from orchestrator.sandboxes.images import ImageName
-from orchestrator.shapes import Input, Name
+from orchestrator.shapes import NAME_PATTERN, Input, Name
 from orchestrator.testsets.hashes import files_digest, scheme_hash
 
 PIPELINE = "pipeline.yaml"
@@ -30,12 +30,14 @@ _KEYS: dict[Kind, set[str]] = {
     "code": {"code", "arguments", "schema", "on_fail"},
     "checks": {"checks", "on_fail"},
     "program": {"command", "entrypoint", "steps", "models", "tools", "schema", "database", "leaves"},
+    "http": {"http", "prompt", "prompt_file", "attachments", "schema"},
 }
 _IMPLIED: dict[str, Kind] = {
     "code": "code",
     "checks": "checks",
     "command": "program",
     "entrypoint": "program",
+    "http": "http",
 }
 _ENTRYPOINT = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
 
@@ -79,6 +81,7 @@ class _WrittenStep(Input):
     tools: Literal["environment", "own"] | None = None
     database: _InnerPath | None = None
     leaves: list[_InnerPath] | None = Field(default=None, max_length=100)
+    http: str | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -125,6 +128,13 @@ class _WrittenStep(Input):
             raise ValueError("must name a module and a function in it, as in agent:respond")
         return entrypoint
 
+    @field_validator("http", mode="before")
+    @classmethod
+    def _check_target(cls, target: object) -> object:
+        if not (isinstance(target, str) and re.fullmatch(NAME_PATTERN, target)):
+            raise ValueError("must be the name of a target in the operator's trialyard.toml, not a URL")
+        return target
+
     @property
     def inner_steps(self) -> list[str]:
         named = dict.fromkeys([*(self.steps or ()), *(self.models or {}).values()])
@@ -138,7 +148,7 @@ class _WrittenStep(Input):
                 raise ValueError(f"give `{key}` or `{key}_file`, not both")
         if foreign := sorted(given - _OF_ANY_STEP - _KEYS[self.kind]):
             raise ValueError(f"a step of kind {self.kind} takes no `{foreign[0]}`")
-        if self.kind in ("code", "checks") and self.kind not in given:
+        if self.kind in ("code", "checks", "http") and self.kind not in given:
             raise ValueError(f"a step of kind {self.kind} needs `{self.kind}`")
         if self.kind == "program" and (self.command is None) == (self.entrypoint is None):
             raise ValueError("a program needs either `command` or `entrypoint`")
@@ -233,6 +243,7 @@ class _StepReader:
             arguments=step.arguments or {},
             checks=step.checks,
             program=self._program(step) if step.kind == "program" else None,
+            http=step.http,
             of=step.of,
             on_fail=step.on_fail or "report",
         )

@@ -15,7 +15,7 @@ GRADING_STEPS = frozenset({JUDGE, EMBEDDINGS})
 RESERVED_NAMES = GRADING_STEPS | {CUSTOMER, DEFAULT}
 
 
-Kind = Literal["prompt", "agent", "code", "checks", "program"]
+Kind = Literal["prompt", "agent", "code", "checks", "program", "http"]
 OnFail = Literal["report", "blank", "reject"]
 
 
@@ -63,18 +63,21 @@ class Step(Value):
     arguments: dict[str, JsonValue] = Field(default_factory=dict)
     checks: Checks | None = None
     program: Program | None = None
+    http: str | None = None
+    """The name of a deployed service, among the operator's targets."""
     of: str | None = None
     """The step whose output this one gets as `output`."""
     on_fail: OnFail = "report"
 
     @property
     def calls_a_model(self) -> bool:
-        return self.kind in ("prompt", "agent", "program")
+        """A deployed service counts as one: it has a place in the job's models, as `target/NAME`."""
+        return self.kind in ("prompt", "agent", "program", "http")
 
     @property
     def converses(self) -> bool:
         """Whether it can use tools and talk to the customer."""
-        return self.kind in ("agent", "program")
+        return self.kind in ("agent", "program", "http")
 
     @property
     def model_steps(self) -> list[str]:
@@ -114,7 +117,7 @@ class Pipeline(Value):
     def inheritable_steps(self) -> list[str]:
         """Any prefix of these can be taken from another trial of the same case.
 
-        They end before the first agent or program, whose turns and changes are no part of its output.
+        They end before the first step that converses, whose turns and changes are no part of its output.
         """
         return [step.name for step in takewhile(lambda step: not step.converses, self.steps)]
 

@@ -12,7 +12,6 @@ TARGET = "target"
 class TargetOffer(Value):
     projects: list[str] | None = None
     """The only ones that may use it."""
-    resets: bool = False
     reads_state: bool = False
     reports_calls: bool = False
 

@@ -36,7 +36,7 @@ def require_one_worker(db: sa.Connection, providers: Collection[str]) -> None:
 def list_providers(db: sa.Connection, caller: Caller) -> list[ProviderView]:
     caller.require("viewer")
     by_worker, alive = processes.offers_by_worker(db)
-    every = [offer for worker in by_worker for offer in worker]
+    every = [offer for worker in by_worker for offer in worker if offer.is_open_to(caller.project)]
     return [
         ProviderView(
             name=name,

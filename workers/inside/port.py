@@ -1,10 +1,12 @@
 """The loopback port: just enough HTTP/1.1 to pass each request through the door, on a stream of its own.
 
+It is also the proxy to allowed hosts, whose bytes then flow on that stream.
 It has no thread for each connection, as threads count towards the program's own limit.
 """
 
 from __future__ import annotations
 
+import binascii
 import itertools
 import selectors
 import socket
@@ -32,11 +34,28 @@ class Port:
     def ask(self, connection: _Connection, request: dict[str, Any]) -> None:
         stream = next(self._streams)
         self._waiting[stream] = connection
+        # Not every client heeds no_proxy.
+        if request["path"].startswith(f"{self.url}/"):
+            request["path"] = request["path"][len(self.url) :]
+        connection.stream = None if request["path"].startswith("/") else stream
         self._forward(request, stream)
 
+    def flow(self, stream: int, frame: dict[str, Any]) -> None:
+        if connection := (self._waiting.pop if frame["end"] else self._waiting.get)(stream, None):
+            connection.flow(binascii.a2b_base64(frame["data"]), frame["end"])
+
+    def pass_on(self, stream: int, data: bytes) -> None:
+        self._forward({"type": "flow", "data": binascii.b2a_base64(data, newline=False).decode()}, stream)
+
+    def hang_up(self, stream: int) -> None:
+        if self._waiting.pop(stream, None):
+            self._forward({"type": "flow", "end": True}, stream)
+
     def respond(self, stream: int, response: dict[str, Any]) -> None:
-        body = response["body"].encode("latin-1")
-        self._waiting.pop(stream).respond(response["status"], response["content_type"], body)
+        if connection := self._waiting.pop(stream, None):
+            connection.respond(
+                response["status"], response["content_type"], response["body"].encode("latin-1")
+            )
 
     def close(self) -> None:
         for key in list(self.selector.get_map().values()):
@@ -59,7 +78,9 @@ class _Connection:
         self._unread = bytearray()
         self._unsent = bytearray()
         self._reading: Generator[None, None, None] | None = self._read_request()
-        self._last = False
+        self._last = self._flowed_out = False
+        self.stream: int | None = None
+        """That of its request, if that is for a host."""
         accepted.setblocking(False)
         accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         port.selector.register(accepted, selectors.EVENT_READ, self._turn)
@@ -74,6 +95,19 @@ class _Connection:
         self._reading = None if self._last else self._read_request()
         self._turn()
 
+    def flow(self, data: bytes, end: bool) -> None:
+        self._unsent += data
+        self._last = self._flowed_out = end
+        self._reading = self._pass_on()
+        self._turn()
+
+    def _pass_on(self) -> Generator[None, None, None]:
+        while self.stream is not None:
+            if self._unread:
+                self._port.pass_on(self.stream, bytes(self._unread))
+                self._unread.clear()
+            yield
+
     def _turn(self) -> None:
         if self._socket.fileno() < 0:
             return
@@ -82,6 +116,8 @@ class _Connection:
         except (OSError, EOFError):
             self._port.selector.unregister(self._socket)
             self._socket.close()
+            if self.stream is not None:
+                self._port.hang_up(self.stream)
             return
         events = selectors.EVENT_WRITE if self._unsent else selectors.EVENT_READ
         self._port.selector.modify(self._socket, events, self._turn)
@@ -98,6 +134,8 @@ class _Connection:
                 del self._unsent[: self._socket.send(self._unsent)]
                 if self._last and not self._unsent:
                     raise EOFError
+            elif self._flowed_out:
+                raise EOFError
             elif data := self._socket.recv(_CHUNK_BYTES):
                 self._unread += data
             else:

@@ -24,6 +24,8 @@ from .wire import Wire
 _HOME = Path("/tmp/program")
 _WORK = _HOME / "work"
 _OUTPUT = _HOME / "output.json"
+_CERTIFICATES = _HOME / "certificates.pem"
+_TRUST_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _MAX_OUTPUT_BYTES = 8 * 1024 * 1024
 _MAX_UNSENT_FRAMES = 64
 _CHUNK_BYTES = 64 * 1024
@@ -52,6 +54,8 @@ def _lay_out(trial: Trial, order: dict[str, Any]) -> None:
         from .leavings import make_database
 
         make_database(_WORK / order["database"], order["script"])
+    if order["certificates"]:
+        _CERTIFICATES.write_text(order["certificates"], encoding="ascii")
     for name, value in (("input", trial.input), ("context", order["context"])):
         (_HOME / f"{name}.json").write_text(json.dumps(value), encoding="utf-8")
 
@@ -78,6 +82,10 @@ def _variables(url: str, order: dict[str, Any]) -> dict[str, str]:
     }
     # With it, a script could not import the modules beside it.
     variables.pop("PYTHONSAFEPATH", None)
+    if order["certificates"]:
+        proxies = {"http_proxy": url, "https_proxy": url, "no_proxy": "127.0.0.1,localhost"}
+        variables.update(proxies, **{name.upper(): value for name, value in proxies.items()})
+        variables.update(dict.fromkeys(_TRUST_VARIABLES, str(_CERTIFICATES)), NODE_USE_ENV_PROXY="1")
     if order["has_tools"]:
         variables.update(TRIALYARD_TOOLS_URL=f"{url}/tools", TRIALYARD_MCP_URL=f"{url}/mcp")
     if order["has_customer"]:
@@ -146,6 +154,8 @@ class _Run:
         stream, frame = self._wire.receive_on_any_stream()
         if frame["type"] == "dismiss":
             self._dismissed = True
+        elif frame["type"] == "flow":
+            self._port.flow(stream, frame)
         else:
             self._port.respond(stream, frame)
 

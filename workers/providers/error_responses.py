@@ -76,7 +76,7 @@ def reply_or_raise(
     if kind := _fatal_kind(status, codes, words, explained=bool(error)):
         raise FatalError(message, kind=kind, billed=billed)
     if status in (408, 409, 424, 429) or (status >= 500 and not _UNSUPPORTED.match(words)):
-        raise TransientError(message, billed=billed, retry_after=_retry_after(response.headers))
+        raise TransientError(message, billed=billed, retry_after=retry_after(response.headers))
     if status < 400 or status in (404, 405):
         message += " (check the provider's base_url; redirects are not followed)"
     raise RejectedError(message, billed=billed)
@@ -112,7 +112,7 @@ def _fatal_kind(status: int, codes: set[str], words: str, *, explained: bool) ->
     return None
 
 
-def _retry_after(headers: httpx2.Headers) -> float | None:
+def retry_after(headers: httpx2.Headers) -> float | None:
     for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
         with suppress(ValueError):
             if 0 <= (seconds := float(headers.get(name, "")) / per_second) < math.inf:

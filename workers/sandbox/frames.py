@@ -1,8 +1,9 @@
 """What passes through a sandbox's door."""
 
+import base64
 from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue
+from pydantic import BeforeValidator, Field, JsonValue, PlainSerializer
 
 from orchestrator.calls.messages import Message, Request, Tool
 from orchestrator.shapes import Value
@@ -78,6 +79,8 @@ class RunProgram(Value):
     script: str | None
     """The SQL that makes the database."""
     leaves: tuple[str, ...]
+    certificates: str | None = None
+    """Whom to trust, as PEM. Given only if the port is also its proxy to some allowed host."""
 
 
 class Knock(Value):
@@ -97,6 +100,20 @@ class Response(Value):
     content_type: str
     body: str
     """A character for each byte."""
+
+
+def _from_base64(data: object) -> object:
+    return base64.b64decode(data, validate=True) if isinstance(data, str) else data
+
+
+class Flow(Value):
+    """Bytes to or from an allowed host, on the stream of the `Knock` that asked for it."""
+
+    type: Literal["flow"] = "flow"
+    data: Annotated[
+        bytes, BeforeValidator(_from_base64), PlainSerializer(lambda data: base64.b64encode(data).decode())
+    ] = b""
+    end: bool = False
 
 
 class Printed(Value):
@@ -178,7 +195,7 @@ class Done(Value):
     failure: Mishap | None = None
 
 
-ProgramFrame = Annotated[Knock | Printed | Exited | Done, Field(discriminator="type")]
+ProgramFrame = Annotated[Knock | Flow | Printed | Exited | Done, Field(discriminator="type")]
 TrialFrame = Annotated[
     Ready | Rendered | CallModel | AskCustomer | Happened | Done, Field(discriminator="type")
 ]

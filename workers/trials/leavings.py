@@ -41,19 +41,19 @@ class Start:
             key: value for key, value in self.state.items() if program.database or key in program.leaves
         }
         after = {name: exited.files[name] for name in program.leaves if name in exited.files}
-        return tuple(_changes(before, (exited.tables if program.database else {}) | after, ()))
+        return tuple(changes_between(before, (exited.tables if program.database else {}) | after))
 
 
 def _written(name: str, value: JsonValue) -> str:
     return value if isinstance(value, str) and not name.endswith(".json") else dump_json(value)
 
 
-def _changes(before: State, after: State, path: tuple[str, ...]) -> Iterator[Change]:
+def changes_between(before: State, after: State, path: tuple[str, ...] = ()) -> Iterator[Change]:
     yield from (Change(path=(*path, key), removed=True) for key in before if key not in after)
     for key, new in after.items():
         old = before.get(key)
         if isinstance(old, dict) and isinstance(new, dict):
-            yield from _changes(old, new, (*path, key))
+            yield from changes_between(old, new, (*path, key))
         # To Python, true equals 1.
         elif key not in before or repr(old) != repr(new):
             yield Change(path=(*path, key), value=new)

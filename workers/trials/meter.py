@@ -8,9 +8,10 @@ from pydantic import JsonValue
 from orchestrator.calls.journal import Answer
 from orchestrator.calls.messages import Reply, Request
 from orchestrator.jobs.views import TrialCaps
-from orchestrator.trials.record import Failure, StepRun
+from orchestrator.trials.record import Failure, HostRequest, StepRun
 from workers.gateway.endings import FailedError
 from workers.gateway.gateway import Gateway
+from workers.hosts.allowed import AllowedHosts
 
 FAILED_STOPS = {
     "refusal": Failure(category="refused", cause="the model, or its provider's filter, refused"),
@@ -35,6 +36,7 @@ class Running:
     truncated: bool = False
     problems: list[str] = field(default_factory=list)
     log: str = ""
+    requests: list[HostRequest] = field(default_factory=list)
 
     def finished(self) -> StepRun:
         return StepRun.model_validate(vars(self) | {"seconds": round(self.seconds, 3)})
@@ -43,8 +45,9 @@ class Running:
 class Meter:
     """Raises FailedError at a cap, and for a reply that no step could use."""
 
-    def __init__(self, gateway: Gateway, caps: TrialCaps) -> None:
+    def __init__(self, gateway: Gateway, caps: TrialCaps, hosts: AllowedHosts | None = None) -> None:
         self.gateway = gateway
+        self.hosts = hosts or AllowedHosts()
         self._caps = caps
         self.call_ids: list[int] = []
         self.steps = 0

@@ -14,10 +14,12 @@ from orchestrator.text import load_json, storable
 from orchestrator.trials.record import Failure
 from workers import clock
 from workers.gateway.endings import FailedError, FaultError
+from workers.hosts.asking import is_for_a_host
+from workers.hosts.proxy import Proxy
 from workers.inside.values import plain
 from workers.sandbox.backend import RunawayError, SandboxError
 from workers.sandbox.door import BreachError, Door
-from workers.sandbox.frames import Dismiss, Done, Exited, Knock, Printed, ProgramFrame, RunProgram
+from workers.sandbox.frames import Dismiss, Done, Exited, Flow, Knock, Printed, ProgramFrame, RunProgram
 from workers.trials.desk import Desk
 from workers.trials.leavings import Start
 from workers.trials.meter import Meter, Running
@@ -26,7 +28,7 @@ from workers.trials.relay import Relay
 LOG_CHARACTERS = 16_000
 _QUOTED_CHARACTERS = 300
 _FRAMES: TypeAdapter[ProgramFrame] = TypeAdapter(ProgramFrame)
-# A door can be watched by one thread only, so with calls in flight it is looked at between waits for them.
+# A door can be watched by one thread only, so with calls in flight or hosts to hear from it is polled.
 _SHORTEST_WAIT, _LONGEST_WAIT = 0.001, 0.025
 
 
@@ -38,6 +40,8 @@ class ProgramRun:
         self._program = program
         self._desk = desk
         self._relay = Relay(meter, running, program, desk)
+        self._proxy = Proxy(meter.hosts, self._note)
+        running.requests = self._proxy.requests
 
     def run(
         self, context: dict[str, JsonValue], attachments: Sequence[Attachment], start: Start
@@ -56,13 +60,14 @@ class ProgramRun:
                 database=self._program.database,
                 script=start.script_for(self._program),
                 leaves=self._program.leaves,
+                certificates=hosts.certificates.decode() if (hosts := self._meter.hosts).rules else None,
             )
         )
         try:
             exited = self._serve()
         except BaseException as error:
-            raise self._relay.close(error) or error from None
-        if ending := self._relay.close(None):
+            raise self._close(error) or error from None
+        if ending := self._close(None):
             raise ending
         self._take_output(exited)
         self._door.send(Dismiss())
@@ -70,24 +75,34 @@ class ProgramRun:
             pass
         return start.changes(self._program, exited)
 
+    def _close(self, ending: BaseException | None) -> BaseException | None:
+        outage = self._proxy.close()
+        ending = self._relay.close(ending)
+        return outage if outage and (ending is None or isinstance(ending, FailedError)) else ending
+
     def _serve(self) -> Exited:
         patience = _SHORTEST_WAIT
         while True:
             if self._relay.busy:
                 for stream, response in self._relay.responses(patience):
                     self._door.send(response, stream)
-            frame = self._receive()
+            for stream, news in self._proxy.news():
+                self._door.send(news, stream)
+                patience = 0
+            frame = self._receive(patience)
             patience = min(max(2 * patience, _SHORTEST_WAIT), _LONGEST_WAIT) if frame is None else 0
             if isinstance(frame, Exited):
                 return frame
             if isinstance(frame, Done):
                 raise self._crash(frame.failure.cause if frame.failure else "its sandbox gave no output")
 
-    def _receive(self) -> ProgramFrame | None:
+    def _receive(self, patience: float = 0) -> ProgramFrame | None:
         """The next frame, with a request or a piece of the log already seen to. None if there is none yet."""
         busy, started = self._relay.busy, clock.now()
+        left = self._meter.seconds_left
         try:
-            stream, frame = self._door.receive(_FRAMES, 0 if busy else self._meter.seconds_left)
+            timeout = 0 if busy else min(patience, left) if self._proxy.busy else left
+            stream, frame = self._door.receive(_FRAMES, timeout)
         except TimeoutError:
             return None
         except (RunawayError, BreachError) as error:
@@ -98,6 +113,11 @@ class ProgramRun:
                 self._meter.wait(self._running, clock.now() - started)
         if isinstance(frame, Printed):
             self._note(frame.text)
+        elif isinstance(frame, Flow):
+            self._proxy.pass_on(stream, frame)
+        elif isinstance(frame, Knock) and is_for_a_host(frame):
+            if response := self._proxy.start(stream, frame):
+                self._door.send(response, stream)
         elif isinstance(frame, Knock):
             response = self._desk.serve(frame.method, frame.path, frame.body.encode("latin-1"))
             if response is None and (response := self._relay.start(stream, frame)):

@@ -1,0 +1,1 @@
+"""The hosts that the operator lets programs reach, and the proxy that leads to them."""

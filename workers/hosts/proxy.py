@@ -1,0 +1,123 @@
+"""A program's connections to allowed hosts, each carried through the door on the stream of its request."""
+
+import queue
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+import structlog
+
+from orchestrator.trials.record import HostRequest
+from workers.gateway.endings import FaultError
+from workers.hosts import asking
+from workers.hosts.allowed import AllowedHosts, RefusedError, UnreachableError
+from workers.hosts.connection import Connection, News, refusal
+from workers.sandbox.backend import MB
+from workers.sandbox.frames import Flow, Knock, Response
+
+log = structlog.get_logger()
+
+CATEGORY = "host"
+MOST_OPEN = 64
+MOST_REQUESTS = 10_000
+_REQUESTS_KEPT = 200
+_FRAMES_AHEAD = 64
+
+
+class Proxy:
+    """Its methods are for the thread that watches the door. Each connection waits on threads of its own."""
+
+    def __init__(self, hosts: AllowedHosts, note: Callable[[str], None]) -> None:
+        self._hosts = hosts
+        self._note = note
+        self._news: queue.Queue[tuple[int, News]] = queue.Queue(_FRAMES_AHEAD)
+        self._open: dict[int, Connection] = {}
+        self._received: Counter[str] = Counter()
+        self._asked = 0
+        self.requests: list[HostRequest] = []
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._open)
+
+    def start(self, stream: int, knock: Knock) -> Response | None:
+        """Answers at once only to refuse."""
+        self._asked += 1
+        if self._asked > MOST_REQUESTS:
+            return refusal(429, f"a program makes at most {MOST_REQUESTS:,} requests to hosts")
+        try:
+            asked = asking.read(knock)
+        except ValueError as error:
+            log.info("a request to a host could not be read", problem=str(error)[:200], **self._hosts.labels)
+            return refusal(400, str(error))
+        connection = Connection(self._hosts, asked, stream, self._news)
+        try:
+            connection.rule = self._hosts.rule_for(asked.host, asked.port)
+            self._require_room(connection.rule)
+            if len(self._open) >= MOST_OPEN or stream in self._open:
+                raise RefusedError(f"a program has at most {MOST_OPEN} connections open")
+        except RefusedError as error:
+            connection.problem = str(error)
+            self._log(connection)
+            return refusal(403, str(error))
+        self._open[stream] = connection
+        threading.Thread(target=connection.run, name="host-in", daemon=True).start()
+        return None
+
+    def pass_on(self, stream: int, flow: Flow) -> None:
+        if connection := self._open.get(stream):
+            if flow.end:
+                self._end(stream)
+            elif connection.asked.method == asking.CONNECT:
+                connection.send(flow.data)
+
+    def news(self) -> Iterator[tuple[int, Flow | Response]]:
+        """What is ready for the sandbox. Raises FaultError if an allowed host is down."""
+        for _ in range(self._news.qsize()):
+            stream, news = self._news.get()
+            if (connection := self._open.get(stream)) is None:
+                continue
+            if isinstance(news, UnreachableError):
+                raise self._outage(connection)
+            if isinstance(news, Flow) and not news.end:
+                news = self._counted(connection, news)
+            if isinstance(news, Response) or news.end:
+                self._end(stream)
+            yield stream, news
+
+    def close(self) -> FaultError | None:
+        """A program that ended while an allowed host had yet to take its connection met an outage."""
+        stuck = next((each for each in self._open.values() if each.met_outage), None)
+        for stream in list(self._open):
+            self._end(stream)
+        return self._outage(stuck) if stuck else None
+
+    def _counted(self, connection: Connection, flow: Flow) -> Flow:
+        self._received[connection.rule] += len(flow.data)
+        try:
+            self._require_room(connection.rule)
+        except RefusedError as error:
+            connection.problem = str(error)
+            return Flow(end=True)
+        return flow
+
+    def _require_room(self, rule: str) -> None:
+        if self._received[rule] > (most := self._hosts.rules[rule].max_mb) * MB:
+            raise RefusedError(f"the program has received more than {most} MB from this host")
+
+    def _outage(self, connection: Connection) -> FaultError:
+        asked, problem = connection.asked, connection.problem or "it did not answer in time"
+        return FaultError(CATEGORY, f"{asked.host}:{asked.port} could not be reached: {problem}", retry=True)
+
+    def _end(self, stream: int) -> None:
+        connection = self._open.pop(stream)
+        connection.close()
+        self._log(connection)
+
+    def _log(self, connection: Connection) -> None:
+        request = connection.summary()
+        log.info("a program asked for a host", **request.model_dump(exclude_none=True), **self._hosts.labels)
+        if len(self.requests) < _REQUESTS_KEPT:
+            self.requests.append(request)
+        if request.problem:
+            self._note(f"[trialyard: {request.method} {request.host}:{request.port}: {request.problem}]\n")

@@ -1,0 +1,1 @@
+"""Calling a deployed service that the operator has named."""

@@ -1,0 +1,231 @@
+"""One attempt's session with a target: its place in the queue, its hooks, and its journaled requests."""
+
+import random
+import re
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import TypeVar
+from urllib.parse import quote
+
+import sqlalchemy as sa
+import tenacity
+from pydantic import JsonValue
+
+from orchestrator.calls.journal import Answer, Outcome
+from orchestrator.calls.messages import Message, Reply, Request
+from orchestrator.database.engine import OUTAGES, brief, statement
+from orchestrator.grading.states import State
+from orchestrator.jobs.views import StepModel
+from orchestrator.targets import places
+from orchestrator.trials.record import Failure, ToolUse
+from orchestrator.work.queue import TrialClaim
+from workers import clock
+from workers.gateway.conversation import Conversation
+from workers.gateway.endings import FailedError, FaultError, JobStopError
+from workers.gateway.ledger import Ledger
+from workers.gateway.purse import Quote
+from workers.interrupt import InterruptedWorkError
+from workers.leases import Hold
+from workers.providers.faults import AbortedError, FatalError, ProviderError, RejectedError, TransientError
+from workers.targets import shapes
+from workers.targets.line import CutOffError, DeclinedError, Line, Received, Target
+from workers.targets.settings import Endpoint
+from workers.targets.shapes import Names
+
+T = TypeVar("T")
+
+CATEGORY = "target"
+_UNBOUNDED = Quote(max_tokens=0, worst_case=None)
+_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.05, 1.0
+_LONGEST_PAUSE_SECONDS = 60.0
+# It goes into paths and headers.
+_CONVERSATION = re.compile(r"(?!\.+$)[!-~]{1,2000}")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    engine: sa.Engine
+    claim: TrialClaim
+    hold: Hold
+
+
+@dataclass(frozen=True)
+class Said:
+    text: str
+    output: JsonValue
+    uses: list[ToolUse]
+    ended: bool
+    cost: Decimal | None
+    version: str | None
+
+
+class Session:
+    """A service remembers, so no request is answered from the journal: each attempt starts afresh."""
+
+    def __init__(self, target: Target, attempt: Attempt, ledger: Ledger, step: str, model: StepModel) -> None:
+        claim = attempt.claim
+        self.settings = target.settings
+        self.name = model.settings.model
+        self._attempt = attempt
+        self._ledger = ledger
+        self._step = step
+        self._model = model
+        self._conversation = Conversation()
+        self._cut_off = False
+        self._names: dict[str, JsonValue] = {
+            "session": str(uuid.uuid4()),
+            "job": claim.job_id,
+            "case": claim.case_id,
+            "trial": claim.index,
+        }
+        headers = {
+            "X-Trialyard-Job": claim.job_id,
+            "X-Trialyard-Case": quote(claim.case_id, safe=""),
+            "X-Trialyard-Trial": str(claim.index),
+            "X-Trialyard-Step": step,
+            "X-Trialyard-Session": str(self._names["session"]),
+        }
+        self._line = Line(target, headers, attempt.hold.abort)
+
+    @contextmanager
+    def open(self, names: Names) -> Iterator[None]:
+        """Waits for a place, which is held from the reset to the reading of the end state."""
+        self._names.update(names)
+        engine, settings = self._attempt.engine, self.settings
+        with closing(self._line):
+            with brief(engine) as db:
+                place = places.join(db, self.name, self._attempt.claim.lease)
+            try:
+                while True:
+                    with brief(engine) as db:
+                        to_go = places.advance(db, self.name, place, settings.width, settings.settling)
+                    if not to_go:
+                        break
+                    self._attempt.hold.interrupt.sleep(min(to_go * _POLL_SECONDS, _LONGEST_POLL_SECONDS))
+                yield
+            finally:
+                # Otherwise the place ends with the lease, and then stays empty while the service settles.
+                if not self._cut_off:
+                    with suppress(*OUTAGES), statement(engine) as db:
+                        places.leave(db, place)
+
+    def reset(self, state: State) -> None:
+        def once(endpoint: Endpoint) -> None:
+            received = self._request(endpoint, {"state": state})
+            if self.settings.reply.conversation and received.body.strip():
+                self._follow(self._line.documents(received))
+
+        if hook := self.settings.reset:
+            self._retrying("its reset hook: ", lambda: once(hook))
+
+    def read_state(self) -> State | None:
+        """None if the target has no hook for it."""
+        if (hook := self.settings.read_state) is None:
+            return None
+
+        def once() -> State:
+            received = self._request(hook, {})
+            if not isinstance(state := shapes.last_at(hook.at, self._line.documents(received)), dict):
+                raise self._line.unreadable(f"its reply has no object at {hook.at!r}", received)
+            return state
+
+        return self._retrying("its read_state hook: ", once)
+
+    def send(self, messages: tuple[Message, ...], names: Names) -> tuple[Said, Answer]:
+        prepared = self._conversation.prepare(Request(messages=messages))
+
+        def once() -> tuple[Said, Answer]:
+            nonlocal prepared
+            self._ledger.wait_for_room(_UNBOUNDED)
+            call_id = self._ledger.reserve(self._step, self._model, prepared, _UNBOUNDED)
+            assert call_id is not None, "every budget has room for a call that reserves nothing"
+            started = clock.now()
+            try:
+                said = self._said(self._request(self.settings.send, names))
+            except (ProviderError, DeclinedError) as error:
+                lost = isinstance(error, CutOffError | AbortedError)
+                untouched = isinstance(error, ProviderError) and not error.billed
+                cost = (
+                    Decimal(0) if untouched and "cost_usd" in self.settings.reply.model_fields_set else None
+                )
+                outcome = Outcome("lost" if lost else "rejected", cost, fault=str(error))
+                self._ledger.settle(call_id, _UNBOUNDED, outcome)
+                prepared = prepared.after(call_id)
+                raise
+            latency_ms = (clock.now() - started) * 1000
+            reply = Reply(message=Message(role="assistant", content=said.text), served_model=said.version)
+            outcome = Outcome("answered", said.cost, reply=reply, latency_ms=latency_ms)
+            self._ledger.settle(call_id, _UNBOUNDED, outcome)
+            self._conversation.answered(prepared, call_id, reply)
+            return said, Answer(call_id, reply, 0, latency_ms, said.cost)
+
+        return self._retrying("", once)
+
+    def _request(self, endpoint: Endpoint, names: Names) -> Received:
+        try:
+            return self._line.request(endpoint, {**self._names, **names})
+        except (CutOffError, AbortedError):
+            self._cut_off = True
+            raise
+
+    def _said(self, received: Received) -> Said:
+        shape, documents = self.settings.reply, self._line.documents(received)
+        texts = shapes.found_at(shape.text, documents)
+        outputs = shapes.found_at(shape.output, documents)
+        if not (texts or outputs):
+            raise self._line.unreadable(f"its reply has nothing at {shape.output or shape.text!r}", received)
+        try:
+            uses = shapes.tool_uses(shapes.found_at(shape.tool_calls, documents))
+        except ValueError as error:
+            raise self._line.unreadable(str(error), received) from None
+        self._follow(documents)
+        text = "".join(map(shapes.as_text, texts or outputs))
+        spoken = texts[0] if len(texts) == 1 else text
+        return Said(
+            text=text,
+            output=shapes.last_at(shape.output, documents) if shape.output else spoken,
+            uses=uses,
+            ended=shapes.last_at(shape.ended, documents) is True,
+            cost=shapes.cost_in(shapes.last_at(shape.cost_usd, documents)),
+            version=shapes.as_text(shapes.last_at(shape.version, documents)) or None,
+        )
+
+    def _follow(self, documents: list[JsonValue]) -> None:
+        given = shapes.last_at(self.settings.reply.conversation, documents)
+        if given is None:
+            return
+        if not _CONVERSATION.fullmatch(shapes.as_text(given)):
+            raise RejectedError("its id for the conversation is not one word of ASCII", billed=True)
+        self._names["conversation"] = given
+
+    def _retrying(self, hook: str, once: Callable[[], T]) -> T:
+        """Only a request that the service never took is sent again. Any other spoils the session."""
+        interrupt = self._attempt.hold.interrupt
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(lambda e: isinstance(e, TransientError) and not e.billed),
+            stop=tenacity.stop_after_attempt(self.settings.max_retries + 1),
+            wait=self._backoff,
+            sleep=interrupt.sleep,
+            reraise=True,
+        )
+        interrupt.check()
+        try:
+            return retrying(once)
+        except AbortedError:
+            raise InterruptedWorkError from None
+        except FatalError as error:
+            raise JobStopError(error.kind, f"{self.name}: {hook}{error}") from None
+        except (ProviderError, DeclinedError) as error:
+            cause = f"{self.name}: {hook}{error}"
+            if isinstance(error, DeclinedError) and not hook:
+                raise FailedError(Failure(category="crashed", cause=cause)) from None
+            raise FaultError(CATEGORY, cause, retry=not isinstance(error, RejectedError)) from None
+
+    def _backoff(self, state: tenacity.RetryCallState) -> float:
+        error = state.outcome.exception() if state.outcome else None
+        asked = error.retry_after if isinstance(error, TransientError) else None
+        doubled = self.settings.retry_seconds * 2.0 ** (state.attempt_number - 1)
+        return min(max(asked or 0, doubled * random.uniform(0.5, 1)), _LONGEST_PAUSE_SECONDS)
