@@ -25,6 +25,7 @@ from orchestrator.work.processes import Process
 from workers import wakeups
 from workers.gateway.limits import RateLimits
 from workers.gateway.sending import Endpoint
+from workers.hosts.allowed import AllowedHosts
 from workers.leases import Leases
 from workers.model_lists import following_lists
 from workers.providers.offers import offer_of
@@ -35,7 +36,9 @@ from workers.sandbox.containers import Containers, Owner
 from workers.sandbox.reaping import Reaper
 from workers.sandbox.registry import open_backend
 from workers.settings import Settings
+from workers.targets.line import Target
 from workers.timing import lease_seconds
+from workers.trials.outside import Outside
 from workers.trials.runner import Runner
 from workers.wakeups import Wakeups
 
@@ -69,6 +72,7 @@ def run(
         stack.callback(heartbeat_engine.dispose)
         require_current(engine)
         offers = [offer_of(name, provider) for name, provider in settings.providers.items()]
+        offers += [target.offer(name) for name, target in settings.targets.items()]
         process = Process("worker", concurrency, offers)
         with naming_outages(), statement(engine) as db:
             owner = Owner(owners.installation(db), process.id)
@@ -81,6 +85,8 @@ def run(
             name: Endpoint(provider, stack.enter_context(closing(open_provider(provider))), limits)
             for name, provider in settings.providers.items()
         }
+        targets = {name: Target(target) for name, target in settings.targets.items()}
+        outside = Outside(targets, AllowedHosts(settings.hosts))
         leases = Leases(heartbeat_engine, replace(process, sandbox=backend.offer), lease_seconds())
         stack.enter_context(following_lists(engine, settings.providers))
         broker = stack.enter_context(closing(Wakeups(redis_url)))
@@ -88,7 +94,7 @@ def run(
         gc.freeze()
         gc.set_threshold(20_000, 20, 20)
         Worker(
-            Runner(engine, leases, backend, endpoints), leases, broker, backend, grace_seconds, pulse
+            Runner(engine, leases, backend, endpoints, outside), leases, broker, backend, grace_seconds, pulse
         ).run()
 
 

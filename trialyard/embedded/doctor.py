@@ -92,6 +92,10 @@ def _providers(settings: Settings) -> Iterator[Finding]:
         if provider.identity:
             key = f"signs in with the {provider.identity}'s identity"
         yield Finding("ok", "provider", f"{name} at {provider.base_url} {key}")
+    for name, target in settings.targets.items():
+        yield Finding("ok", "target", f"{name} at {target.url}")
+    if settings.hosts:
+        yield Finding("ok", "hosts", f"programs may reach {', '.join(settings.hosts)}")
     if not settings.providers:
         fix = "Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a server in trialyard.toml."
         yield Finding("note", "provider", f"none, so only recordings can be replayed\n{fix}")

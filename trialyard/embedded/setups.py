@@ -25,6 +25,10 @@ def ours(config: Path | None) -> Setup:
         f"the provider {name}": digest([provider.model_dump(mode="json"), provider.read_key()])
         for name, provider in settings.providers.items()
     }
+    for name, target in settings.targets.items():
+        digests[f"the target {name}"] = digest([target.model_dump(mode="json"), target.read_credentials()])
+    for name, host in settings.hosts.items():
+        digests[f"the host {name}"] = digest(host.model_dump(mode="json"))
     if "sandbox" in settings.model_fields_set:
         digests["the sandbox limits"] = digest(settings.sandbox.model_dump(mode="json"))
     return Setup(config=file, digests=digests)

@@ -39,6 +39,7 @@ from workers.trials.desk import Desk
 from workers.trials.leavings import Start
 from workers.trials.meter import Meter, Running
 from workers.trials.program import ProgramRun
+from workers.trials.visit import Visitor
 
 FRAMES: TypeAdapter[TrialFrame] = TypeAdapter(TrialFrame)
 
@@ -62,6 +63,7 @@ class Task:
     tools: Sequence[Tool] = ()
     ends_conversation: Sequence[str] = ()
     start: Start = field(default_factory=Start)
+    visitor: Visitor | None = None
 
 
 class Conductor:
@@ -124,6 +126,8 @@ class Conductor:
             running.output = done.output
         elif step.program:
             self._program(step.program, running, names)
+        elif step.http:
+            self._service(step, running, words)
         elif step.kind == "agent":
             self._agent(step, running, words)
         else:
@@ -185,6 +189,14 @@ class Conductor:
         )
         run = ProgramRun(self._doors.pipeline, self._meter, running, program, desk)
         self._left += run.run(names, task.attachments, task.start)
+
+    def _service(self, step: Step, running: Running, words: Rendered) -> None:
+        assert self._task.visitor is not None
+        customer = self._join_conversation()
+        customer_opens = customer is not None and self._task.input is None
+        opening = () if customer_opens and words.prompt is None else self._opening(step, words)
+        hear = partial(self._hear, customer) if customer else None
+        self._left += self._task.visitor.visit(step, running, opening, self._turns, hear)
 
     def _agent(self, step: Step, running: Running, words: Rendered) -> None:
         customer = self._join_conversation()

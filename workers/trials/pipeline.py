@@ -17,6 +17,8 @@ from workers.trials.customer import Customer
 from workers.trials.leavings import Start
 from workers.trials.library import LoadedJob, LoadedTestSet
 from workers.trials.meter import Meter
+from workers.trials.outside import Reach
+from workers.trials.visit import Visitor
 
 Opener = Callable[[Bundle | None], AbstractContextManager[Sandbox]]
 
@@ -31,6 +33,7 @@ def run_pipeline(
     case: Case,
     attachments: tuple[Attachment, ...],
     inherited: Sequence[StepRun] = (),
+    reach: Reach | None = None,
 ) -> Record:
     """`inherited` stands in for the leading steps, as far as `Pipeline.inheritable_steps` allows."""
     pipeline = job.setup.pipeline
@@ -46,8 +49,10 @@ def run_pipeline(
         ends = content.manifest.environment.ends_conversation
         files = test_set.bundle.files if test_set.bundle else {}
         start = Start(start_of(case, test_set.start), files, has_setup=bool(case.setup))
-        task = Task(pipeline, case.input, attachments, inherited, content.tools, ends, start)
-        return Conductor(doors, Meter(gateway, job.setup.plan.caps), customer, task).run()
+        meter = Meter(gateway, job.setup.plan.caps, reach.hosts if reach else None)
+        visitor = Visitor(reach, meter, case, content.manifest, start.state, attachments) if reach else None
+        task = Task(pipeline, case.input, attachments, inherited, content.tools, ends, start, visitor=visitor)
+        return Conductor(doors, meter, customer, task).run()
 
 
 def _open(
@@ -56,7 +61,7 @@ def _open(
     """Nothing of the pipeline's that can run shares a sandbox with an agent and its environment."""
     pipeline = job.setup.pipeline
     openings: list[tuple[Bundle | None, RunPipeline]] = []
-    if job.bundle or not pipeline.has_agent:
+    if job.bundle or not pipeline.has("agent"):
         jinja = job.bundle is not None and LIBRARIES in job.bundle.files
         code, program = pipeline.has("code"), pipeline.has("program")
         openings.append((job.bundle, RunPipeline(input=case.input, code=code, program=program, jinja=jinja)))

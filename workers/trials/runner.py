@@ -29,10 +29,12 @@ from workers.interrupt import Interrupt, InterruptedWorkError
 from workers.leases import Hold, Leases
 from workers.sandbox.backend import Backend, Bundle, RunawayError, Sandbox, SandboxError
 from workers.sandbox.checking import check_environment
+from workers.targets.session import Attempt
 from workers.trials.consulting import Consultant
 from workers.trials.examining import examining
 from workers.trials.images import Images
 from workers.trials.library import Library
+from workers.trials.outside import Outside, Reach
 from workers.trials.pipeline import run_pipeline
 
 log = structlog.get_logger()
@@ -45,11 +47,14 @@ class Runner:
         leases: Leases,
         backend: Backend,
         endpoints: Mapping[str, Endpoint],
+        outside: Outside,
     ):
         self._engine = engine
         self._leases = leases
         self._backend = backend
         self._endpoints = endpoints
+        self._outside = outside
+        self._offered = [offer.name for offer in leases.process.offers]
         self._installer = Installer(backend)
         self._library = Library(engine)
         self._images = Images(engine, backend)
@@ -57,7 +62,7 @@ class Runner:
     def run_one(self) -> bool:
         """Run the next unit. False if there was none."""
         with statement(self._engine) as db:
-            claim = queue.claim(db, self._leases.process.id, list(self._endpoints), self._leases.seconds)
+            claim = queue.claim(db, self._leases.process.id, self._offered, self._leases.seconds)
         if claim is None:
             return False
         with self._leases.holding(claim.lease) as hold, suppress(LeaseLostError):
@@ -91,7 +96,8 @@ class Runner:
             taken = self._upstream(claim, job.setup.inheritance)
             record = taken.ended
             if record is None:
-                record = run_pipeline(opener, gateway, job, test_set, case, attachments(), taken.runs)
+                reach = Reach(self._outside, job.setup, Attempt(self._engine, claim, hold))
+                record = run_pipeline(opener, gateway, job, test_set, case, attachments(), taken.runs, reach)
                 record = record.model_copy(update={"calls": taken.calls + record.calls})
             with statement(self._engine) as db:
                 queue.store_record(db, claim.lease, record)

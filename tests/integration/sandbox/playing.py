@@ -71,6 +71,7 @@ def play(
     steps=1000,
     seconds=600,
     cost=Decimal("0.01"),
+    hosts=None,
 ):
     played = Played(iter(replies), list(customer or ()), cost)
 
@@ -90,7 +91,8 @@ def play(
     story = None if customer is None else "You want help."
     case = Case.model_construct(id="a", input=case_input, customer=story, expected=Expected())
     test_set = LoadedTestSet(content, bundle, {})
-    played.done = run_pipeline(open_sandbox, played, job, test_set, case, attachments, inherited)
+    reach = hosts and SimpleNamespace(hosts=hosts)
+    played.done = run_pipeline(open_sandbox, played, job, test_set, case, attachments, inherited, reach)
     return played
 
 
