@@ -6,7 +6,6 @@ the candidates are still as they were read, and otherwise it is all done again.
 
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -17,7 +16,7 @@ from orchestrator.errors import BadInputError, ConflictError, NotFoundError, Pro
 from orchestrator.importing.options import ImportOptions
 from orchestrator.retention.gaps import NOT_ERASED
 from orchestrator.reviews import support
-from orchestrator.reviews.basis import Basis, basis_of
+from orchestrator.reviews.basis import Basis, basis_of, count_erased
 from orchestrator.reviews.candidates import attached_of, case_of, obstacle, row_of
 from orchestrator.reviews.spec import UNNAMED, AcceptSpec
 from orchestrator.reviews.tables import candidates
@@ -56,7 +55,7 @@ def _attempt(engine: sa.Engine, caller: Caller, test_set: str, spec: AcceptSpec)
         basis = basis_of(db, caller, test_set)
         for row in rows:
             _require_ready(row, basis)
-        lines = _lines_of(db, basis)
+        lines, erased = _lines_of(db, basis), basis.version and count_erased(db, basis.version.id)
         files = versions.load_files(db, basis.version.id) if basis.version else {}
     bodies = {row.id: _add(lines, row, holdout=spec.holdout) for row in rows}
     path = "cases.jsonl"
@@ -66,9 +65,14 @@ def _attempt(engine: sa.Engine, caller: Caller, test_set: str, spec: AcceptSpec)
     # These stand above whatever test-set.yaml says about the file that the cases first came from.
     options = ImportOptions(file=path, format="trialyard", encoding="utf-8")
     number = basis.version.view.version if basis.version else 0
-    succession = Succession(number, partial(_record, caller, rows, bodies))
+
+    def record(db: sa.Connection, version_id: int) -> None:
+        if basis.version and count_erased(db, basis.version.id) != erased:
+            raise SupersededError
+        _mark_accepted(db, caller, rows, bodies, version_id)
+
     try:
-        pushed = testsets.push(engine, caller, test_set, files, options, succession)
+        pushed = testsets.push(engine, caller, test_set, files, options, Succession(number, record))
     except BadInputError as error:
         raise type(error)(*(_placed(one, path, lines, caller) for one in error.problems)) from None
     if pushed.created:
@@ -89,7 +93,7 @@ def _row_in(db: sa.Connection, caller: Caller, test_set: str, candidate_id: int)
 
 def _require_ready(row: Any, basis: Basis) -> None:
     case = case_of(row)
-    if cause := obstacle(case, support.flags_of(case, attached_of(row), basis.form_for(case)), basis):
+    if cause := obstacle(row, support.flags_of(case, attached_of(row), basis.form_for(case)), basis):
         raise ConflictError(f"candidate {row.id} cannot be accepted: {cause}")
 
 
@@ -122,8 +126,8 @@ def _add(lines: dict[str, _Line], row: Any, *, holdout: bool) -> dict[str, Any]:
     return body
 
 
-def _record(
-    caller: Caller, rows: list[Any], bodies: dict[int, dict[str, Any]], db: sa.Connection, version_id: int
+def _mark_accepted(
+    db: sa.Connection, caller: Caller, rows: list[Any], bodies: dict[int, dict[str, Any]], version_id: int
 ) -> None:
     for row in rows:
         decided = candidates.update().values(

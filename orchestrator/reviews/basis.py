@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from orchestrator.access.caller import Caller
 from orchestrator.errors import NotFoundError
 from orchestrator.grading.fields.form import Form
+from orchestrator.retention.tables import erased_cases
 from orchestrator.reviews.support import form_for
 from orchestrator.testsets.cases import Case
 from orchestrator.testsets.store import StoredTestSet
@@ -24,6 +25,11 @@ class Basis:
 
     def can_fail(self, case: Case) -> bool:
         return case.expected.can_fail or self.content.manifest.grading.can_fail
+
+
+def count_erased(db: sa.Connection, version_id: int) -> int:
+    """An erasure is the one thing that changes a version."""
+    return db.execute(sa.select(sa.func.count()).where(erased_cases.c.version_id == version_id)).scalar_one()
 
 
 def basis_of(db: sa.Connection, caller: Caller, test_set: str) -> Basis:

@@ -118,7 +118,7 @@ def count_open(db: sa.Connection, caller: Caller) -> dict[str, int]:
     """By test set."""
     query = sa.select(candidates.c.test_set, sa.func.count()).group_by(candidates.c.test_set)
     rows = db.execute(query.where(_visible_to(caller), candidates.c.status == "open"))
-    return dict(sorted(rows.tuples()))
+    return dict(sorted(rows.all()))
 
 
 def resolve(db: sa.Connection, caller: Caller, candidate_id: int, spec: ResolveSpec) -> Candidate:
@@ -171,11 +171,13 @@ def attached_of(row: Any) -> Attached:
     return Attached.model_validate(row.attached or {})
 
 
-def obstacle(case: Case, flags: list[Flag], basis: Basis) -> str | None:
+def obstacle(row: Any, flags: list[Flag], basis: Basis) -> str | None:
+    if row.replaces and digest(row.body) == row.replaces_digest:
+        return "it is still the same as the case that it replaces; edit it first"
     if flags:
         names = ", ".join(flag.field for flag in flags[:10])
         return f"the input does not support {names}; make each blank or uncertain, or mark it as derived"
-    return None if basis.can_fail(case) else "nothing is expected yet; say what a right result is"
+    return None if basis.can_fail(case_of(row)) else "nothing is expected yet; say what a right result is"
 
 
 class _Reader:
@@ -193,7 +195,7 @@ class _Reader:
             basis, neighbours = self._about(row.test_set)
             flags = support.flags_of(case, attached_of(row), basis.form_for(case))
             duplicates = neighbours.of(row.id, case, row.sketch, row.replaces)
-            blocked = obstacle(case, flags, basis)
+            blocked = obstacle(row, flags, basis)
         return Candidate(
             **row._asdict() | {"resolved": row.resolved or []},
             case=case,

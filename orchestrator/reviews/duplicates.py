@@ -4,8 +4,6 @@ Held-out ones are not searched for anyone but an admin. Even a bare "it resemble
 content be guessed word by word.
 """
 
-import threading
-from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -14,6 +12,7 @@ import sqlalchemy as sa
 from orchestrator.access.caller import Caller
 from orchestrator.reviews import likeness
 from orchestrator.reviews.basis import Basis
+from orchestrator.reviews.per_version import PerVersion
 from orchestrator.reviews.tables import candidates
 from orchestrator.reviews.views import Duplicate
 from orchestrator.testsets.cases import Case
@@ -21,7 +20,6 @@ from orchestrator.testsets.tables import cases
 from orchestrator.versions.store import Stored
 
 _SHOWN = 5
-_VERSIONS_KEPT = 8
 
 
 @dataclass(frozen=True)
@@ -30,9 +28,7 @@ class _Sketched:
     sketches: likeness.Sketches
 
 
-_sketched: OrderedDict[tuple[str, bool], _Sketched] = OrderedDict()
-"""By a version's hash, and whether held-out cases are in it."""
-_sketching = threading.Lock()
+_sketched: PerVersion[_Sketched] = PerVersion()
 
 
 class Neighbours:
@@ -75,16 +71,11 @@ class Neighbours:
 
 
 def _sketches_of(db: sa.Connection, version: Stored, with_held_out: bool) -> _Sketched:
-    key = (version.view.hash, with_held_out and bool(version.view.held_out))
-    if known := _sketched.get(key):
-        return known
-    with _sketching:
-        if key not in _sketched:
-            query = sa.select(cases.c.case_id, cases.c.body).where(cases.c.version_id == version.id)
-            query = query if with_held_out else query.where(~cases.c.holdout)
-            rows = db.execute(query.order_by(cases.c.position).execution_options(yield_per=500))
-            sketches = {row.case_id: likeness.sketch(Case.model_validate(row.body)) for row in rows}
-            _sketched[key] = _Sketched([*sketches], likeness.stacked([*sketches.values()]))
-            if len(_sketched) > _VERSIONS_KEPT:
-                _sketched.popitem(last=False)
-        return _sketched[key]
+    def read() -> _Sketched:
+        query = sa.select(cases.c.case_id, cases.c.body).where(cases.c.version_id == version.id)
+        query = query if with_held_out else query.where(~cases.c.holdout)
+        rows = db.execute(query.order_by(cases.c.position).execution_options(yield_per=500))
+        sketches = {row.case_id: likeness.sketch(Case.model_validate(row.body)) for row in rows}
+        return _Sketched([*sketches], likeness.stacked([*sketches.values()]))
+
+    return _sketched.get((version.view.hash, with_held_out and bool(version.view.held_out)), read)

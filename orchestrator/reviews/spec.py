@@ -2,8 +2,18 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, JsonValue, StrictBool, StrictInt, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    JsonValue,
+    StrictBool,
+    StrictInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
+from orchestrator.errors import problems_of
 from orchestrator.grading.fields.form import Fields
 from orchestrator.shapes import Input
 from orchestrator.testsets.cases import Case, Expected
@@ -74,10 +84,6 @@ class SampleSpec(Input):
     trials: StrictInt = Field(default=20, ge=1, le=1000)
 
 
-class ScheduledSample(SampleSpec):
-    per: Literal["day", "week", "month"] = "week"
-
-
 class ReplySpec(_FreeForm):
     """What an application was asked, and what it answered."""
 
@@ -88,6 +94,14 @@ class ReplySpec(_FreeForm):
     key: str | None = Field(default=None, max_length=200)
     """The application's own name for it. A reply that is posted again gets no second chance."""
     metadata: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @field_validator("input")
+    @classmethod
+    def _check_it_can_become_a_case(cls, value: JsonValue) -> JsonValue:
+        try:
+            return CaseSpec(input=value).input
+        except ValidationError as error:
+            raise ValueError("is empty" if value is None else problems_of(error)[0].message) from None
 
 
 class LabelSpec(Input):

@@ -110,7 +110,10 @@ judgements = sa.Table(
     sa.Column("label_id", sa.ForeignKey(labels.c.id, ondelete="CASCADE"), primary_key=True),
     sa.Column("position", sa.Integer, primary_key=True),
     sa.Column("rubric_hash", sa.Text, nullable=False),
+    sa.Column("condition", sa.Text, nullable=False),
+    sa.Column("step", sa.Text),
     sa.Column("model_hash", sa.Text, nullable=False),
+    sa.Column("model", sa.Text, nullable=False),
     sa.Column("judge_passed", sa.Boolean, nullable=False),
     sa.Column("person_passed", sa.Boolean, nullable=False),
 )

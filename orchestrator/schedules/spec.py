@@ -9,6 +9,11 @@ from orchestrator.schedules.cron import check_cron, check_timezone
 from orchestrator.shapes import Input, Limit, Name
 
 
+class ReviewSample(Input):
+    trials: StrictInt = Field(default=20, ge=1, le=1000)
+    per: Literal["day", "week", "month"] = "week"
+
+
 class ScheduleSpec(Input):
     name: Name
     cron: Annotated[str, Field(max_length=200), AfterValidator(check_cron)]
@@ -18,6 +23,8 @@ class ScheduleSpec(Input):
     monthly_budget_usd: Limit | None = None
     rerun_borderline: StrictBool = False
     """Run a borderline night again before anyone is told."""
+    review: ReviewSample | None = None
+    """Put a random sample of its trials in the review queue."""
     paused: StrictBool | None = None
     """Left out, a schedule that exists stays as it is."""
 

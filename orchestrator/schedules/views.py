@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import JsonValue
 
+from orchestrator.schedules.spec import ReviewSample
 from orchestrator.shapes import Usd, Value
 
 Trigger = Literal["cron", "manual", "seed", "rerun"]
@@ -36,6 +37,7 @@ class Schedule(Value):
     monthly_budget_usd: Usd | None
     spent_this_month_usd: Usd
     rerun_borderline: bool
+    review: ReviewSample | None = None
     paused: bool
     next_due_at: datetime | None
     last_success_at: datetime | None

@@ -209,6 +209,7 @@ def _print_schedule(found: Schedule, as_json: bool) -> None:
         return
     limit = "" if found.monthly_budget_usd is None else f" of {usd(found.monthly_budget_usd)}"
     owed = f", and {counted(found.runs_owed, 'run')} to start back to back" if found.runs_owed else ""
+    sample = found.review
     say(f"Schedule {found.name}: {_health(found)}", "bold")
     pairs(
         [
@@ -217,6 +218,7 @@ def _print_schedule(found: Schedule, as_json: bool) -> None:
             ("Test set", str(found.job["test_set"])),
             ("History", counted(found.history_nights, "night") + owed),
             ("This month", usd(found.spent_this_month_usd) + limit),
+            *([("Review", f"{counted(sample.trials, 'trial')} a {sample.per}")] if sample else []),
         ]
     )
 
