@@ -50,7 +50,7 @@ worker:
   concurrency: 32
   # How long a worker that is told to stop lets calls in flight finish. One that is cut off is paid for twice.
   graceSeconds: 120
-  # The place for providers' keys: [{secretRef: {name: trialyard-keys}}]
+  # The place for providers' keys and targets' credentials: [{secretRef: {name: trialyard-keys}}]
   envFrom: []
   resources:
     requests: {cpu: 500m, memory: 512Mi}

@@ -11,7 +11,9 @@ import pytest
 
 from orchestrator.database.engine import connect, statement
 from orchestrator.sandboxes import owners
-from tests.service import adding, eventually
+from tests.acceptance.test_programs import COMMAND, one_case, program
+from tests.package_index import PackageIndex
+from tests.service import KEY, adding, eventually
 from trialyard import samples
 from workers.sandbox.containers import Owner
 from workers.sandbox.registry import make_backend
@@ -76,6 +78,63 @@ def test_a_job_outlives_a_killed_worker_whose_sandboxes_alone_are_reaped(own_ser
     assert "sha256:" in report["plan"]["image_digest"]
     assert len(model.requests) == 3 * TRIALS
     assert backend.listed() == []
+
+
+def test_programs_run_with_their_packages_tools_customer_and_files(own_service, sandbox_table, monkeypatch):
+    def model(seen):
+        return "yes" if seen.step != "customer" else "Add one." if len(seen.messages) == 2 else "###STOP###"
+
+    with PackageIndex() as index:
+        monkeypatch.setenv("PIP_INDEX_URL", index.url)
+        monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+        index.publish("abacus", code="TOOL = 'add'")
+        _, service = own_service(model, sandbox_table)
+        packages = {"requirements.txt": "abacus"}
+
+        def submit(test_set, source, step=COMMAND, files=packages, **fields):
+            return service.submit(test_set, pipeline=program(service, source, step, **files), **fields)
+
+        talking = """
+            import abacus
+            def respond(message):
+                post(os.environ["TRIALYARD_TOOLS_URL"] + "/" + abacus.TOOL, {})
+                return ask(message)
+        """
+        over_mcp = """
+            import abacus
+            call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": abacus.TOOL}}
+            post(os.environ["TRIALYARD_MCP_URL"], call)
+            give([at_once(20), dict(os.environ)])
+        """
+        selling = """
+            import sqlite3
+            with sqlite3.connect("shop.db") as db:
+                db.execute("UPDATE stock SET count = 4")
+        """
+        shop = {
+            "test-set.yaml": "environment: {own_tools: []}",
+            "environment/state.sql": "CREATE TABLE stock (id PRIMARY KEY, count);"
+            "INSERT INTO stock VALUES (1, 5);",
+        }
+        sale = one_case(service, shop, input="Sell one.", expected={"changes": {"/stock/1/count": 4}})
+        conversation = service.counter(input=None, customer="You want one added.")
+        jobs = {
+            "entrypoint": submit(conversation, talking, {"entrypoint": "agent:respond"}),
+            "command": submit(service.counter(), over_mcp),
+            "database": submit(sale, selling, COMMAND | {"database": "shop.db"}, {}),
+            "loop": submit(service.questions(1), "while True: ask('Hi')", files={}, caps={"steps": 5}),
+            "silent": submit(service.questions(1), "print('no database')", files={}),
+        }
+        trials = {name: service.details(service.finish(job)["job_id"])[0] for name, job in jobs.items()}
+
+    assert {name: trial["category"] for name, trial in trials.items()} == {
+        **dict.fromkeys(("entrypoint", "command", "database")),
+        "loop": "capped",
+        "silent": "crashed",
+    }, [trial["cause"] for trial in trials.values()]
+    answers, variables = trials["command"]["record"]["output"]
+    assert (answers, KEY in str(variables)) == (["yes"] * 20, False)
+    assert trials["silent"]["cause"].endswith("its log ends: no database")
 
 
 def test_a_test_set_names_its_image_and_a_job_overrides_it_if_allowed(own_service, python_image, registry):
