@@ -21,6 +21,7 @@ from orchestrator.database.engine import OUTAGES, connect, describe_outage, nami
 from orchestrator.database.migrate import require_current
 from orchestrator.errors import UnavailableError
 from orchestrator.sandboxes import owners
+from orchestrator.targets import places
 from orchestrator.work.processes import Process
 from workers import wakeups
 from workers.gateway.limits import RateLimits
@@ -76,6 +77,8 @@ def run(
         process = Process("worker", concurrency, offers)
         with naming_outages(), statement(engine) as db:
             owner = Owner(owners.installation(db), process.id)
+            for name, target in settings.targets.items():
+                places.set_width(db, target.offer(name).name, target.width)
         backend = stack.enter_context(closing(open_backend(settings.sandbox, owner, bwrap)))
         log.info("a sandbox ran", backend=backend.offer.backend, installation=owner.installation)
         if isinstance(backend, Containers):

@@ -16,7 +16,7 @@ secrets:
   # Needed only with monitoring.serviceMonitor.
   scrapeToken: {name: trialyard, key: scrape-token}
 
-# trialyard.toml, as text: providers, prices, webhooks and sign-in. Its [sandbox] table comes from `sandbox` below.
+# trialyard.toml, as text: providers, targets, hosts, webhooks and sign-in. [sandbox] comes from `sandbox` below.
 # It is kept in a ConfigMap, so it names the variables that hold keys, and never a key.
 settings: ""
 

@@ -4,9 +4,16 @@ A place lasts as long as its attempt's lease, so one whose worker has died frees
 """
 
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import insert
 
-from orchestrator.targets.tables import target_places
-from orchestrator.work.lease import Lease
+from orchestrator.targets.tables import target_places, target_widths
+from orchestrator.work.lease import HELD, Lease, LeaseLostError
+
+HAS_ROOM = """NOT EXISTS (
+    SELECT FROM target_widths WHERE target = ANY(jobs.providers)
+    AND 2 * width < (SELECT count(*) FROM units WHERE job_id = jobs.id AND worker_id IS NOT NULL)
+)"""
+"""Of a job: more of its trials would only wait for their target, in slots that other jobs could use."""
 
 _START_SETTLING = sa.text("""
     UPDATE target_places place SET free_at = now() + make_interval(secs => settle_seconds)
@@ -17,22 +24,34 @@ _START_SETTLING = sa.text("""
 _places = target_places.c
 
 
+def set_width(db: sa.Connection, target: str, width: int) -> None:
+    row = insert(target_widths).values(target=target, width=width)
+    db.execute(row.on_conflict_do_update(target_widths.primary_key, set_={"width": width}))
+
+
 def join(db: sa.Connection, target: str, lease: Lease) -> int:
     _lock(db, target)
     row = sa.insert(target_places).values(target=target, unit_id=lease.unit_id, attempt=lease.attempt)
     return int(db.execute(row.returning(_places.id)).scalar_one())
 
 
-def advance(db: sa.Connection, target: str, place: int, width: int, settle_seconds: float) -> int:
+def advance(db: sa.Connection, target: str, place: int, settle_seconds: float) -> int:
     """How many sessions must still end before this one may open."""
     _lock(db, target)
     db.execute(_START_SETTLING, {"target": target})
     db.execute(sa.delete(target_places).where(_places.target == target, _places.free_at <= sa.func.now()))
     ahead = sa.select(sa.func.count()).where(_places.target == target, _places.id < place)
-    to_go = max(db.execute(ahead).scalar_one() + 1 - width, 0)
+    width = sa.select(target_widths.c.width).filter_by(target=target)
+    to_go = max(db.execute(sa.select(ahead.scalar_subquery() + 1 - width.scalar_subquery())).scalar_one(), 0)
     if not to_go:
         db.execute(sa.update(target_places).where(_places.id == place).values(settle_seconds=settle_seconds))
     return to_go
+
+
+def require_held(db: sa.Connection, lease: Lease) -> None:
+    """A worker that froze may wake to find its place given to another trial."""
+    if db.execute(sa.text(f"SELECT 1 FROM units WHERE {HELD}"), lease.fence).first() is None:
+        raise LeaseLostError
 
 
 def leave(db: sa.Connection, place: int) -> None:

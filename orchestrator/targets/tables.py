@@ -15,3 +15,11 @@ target_places = sa.Table(
     sa.Column("settle_seconds", sa.Double, nullable=False, server_default="0"),
     sa.Column("free_at", Time),
 )
+
+# How many sessions each target may have open, as the worker that started last has it.
+target_widths = sa.Table(
+    "target_widths",
+    metadata,
+    sa.Column("target", sa.Text, primary_key=True),
+    sa.Column("width", sa.Integer, nullable=False),
+)

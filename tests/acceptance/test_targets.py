@@ -230,6 +230,7 @@ def test_an_outage_is_an_error_and_no_credential_is_kept(stack):
 
     def handler(asked):
         echo = f"{asked.headers['authorization']} {asked.headers['x-gate']}"
+        events = "".join(f"data: {json.dumps({'reply': letter})}\n\n" for letter in echo)
         if asked.case == "hangs":
             time.sleep(2.5)
         return {
@@ -241,18 +242,19 @@ def test_an_outage_is_an_error_and_no_credential_is_kept(stack):
             "moved": Raw(307, headers={"Location": "/elsewhere"}),
             "declines": Raw(422, echo),
             "echoes": {"reply": echo, "cost_usd": -1},
+            "streams": Raw(200, events, {"Content-Type": "text/event-stream"}),
         }.get(asked.case, {"reply": "yes"})
 
     stack.target.handler = handler
     errors = ("hangs", "crashes", "drops", "html", "other-shape", "moved")
     down = ok(job(service, service.questions(1), "down"))["id"]
-    report, trials = run(service, named_cases(service, *errors, "busy", "declines", "echoes"))
+    report, trials = run(service, named_cases(service, *errors, "busy", "declines", "echoes", "streams"))
 
     assert {name: (trial["status"], trial["category"]) for name, trial in trials.items()} == {
         **dict.fromkeys(errors, ("error", "target")),
         "busy": ("passed", None),
         "declines": ("failed", "crashed"),
-        "echoes": ("failed", "wrong_answer"),
+        **dict.fromkeys(("echoes", "streams"), ("failed", "wrong_answer")),
     }
     assert (report["complete"], trials["busy"]["attempts"], trials["echoes"]["cost_usd"]) == (False, 1, None)
     assert "timed out after 2 s" in trials["hangs"]["cause"]
@@ -266,7 +268,7 @@ def test_an_outage_is_an_error_and_no_credential_is_kept(stack):
     report, _ = run(service, service.questions(1))
     assert (report["status"], report["stop"]["kind"]) == ("stopped", "bad_key")
     kept = service.everything_kept()
-    assert trials["echoes"]["record"]["output"] == "Bearer [key] [key]"
+    assert {trials[name]["record"]["output"] for name in ("echoes", "streams")} == {"Bearer [key] [key]"}
     assert [word for word in (SECRET, SECOND_SECRET, stack.target.url) if word in kept] == []
 
 

@@ -33,6 +33,7 @@ class Proxy:
         self._news: queue.Queue[tuple[int, News]] = queue.Queue(_FRAMES_AHEAD)
         self._open: dict[int, Connection] = {}
         self._received: Counter[str] = Counter()
+        self._threads: list[threading.Thread] = []
         self._asked = 0
         self.requests: list[HostRequest] = []
 
@@ -54,14 +55,17 @@ class Proxy:
         try:
             connection.rule = self._hosts.rule_for(asked.host, asked.port)
             self._require_room(connection.rule)
-            if len(self._open) >= MOST_OPEN or stream in self._open:
+            # One that the program has closed keeps its thread until it has connected or timed out.
+            self._threads = [thread for thread in self._threads if thread.is_alive()]
+            if len(self._open) >= MOST_OPEN or len(self._threads) >= 2 * MOST_OPEN or stream in self._open:
                 raise RefusedError(f"a program has at most {MOST_OPEN} connections open")
         except RefusedError as error:
             connection.problem = str(error)
             self._log(connection)
             return refusal(403, str(error))
         self._open[stream] = connection
-        threading.Thread(target=connection.run, name="host-in", daemon=True).start()
+        self._threads.append(threading.Thread(target=connection.run, name="host-in", daemon=True))
+        self._threads[-1].start()
         return None
 
     def pass_on(self, stream: int, flow: Flow) -> None:

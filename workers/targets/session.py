@@ -69,6 +69,7 @@ class Session:
         claim = attempt.claim
         self.settings = target.settings
         self.name = model.settings.model
+        self._target = target
         self._attempt = attempt
         self._ledger = ledger
         self._step = step
@@ -101,7 +102,7 @@ class Session:
             try:
                 while True:
                     with brief(engine) as db:
-                        to_go = places.advance(db, self.name, place, settings.width, settings.settling)
+                        to_go = places.advance(db, self.name, place, settings.settling)
                     if not to_go:
                         break
                     self._attempt.hold.interrupt.sleep(min(to_go * _POLL_SECONDS, _LONGEST_POLL_SECONDS))
@@ -114,6 +115,8 @@ class Session:
 
     def reset(self, state: State) -> None:
         def once(endpoint: Endpoint) -> None:
+            with statement(self._attempt.engine) as db:
+                places.require_held(db, self._attempt.claim.lease)
             received = self._request(endpoint, {"state": state})
             if self.settings.reply.conversation and received.body.strip():
                 self._follow(self._line.documents(received))
@@ -182,7 +185,8 @@ class Session:
         except ValueError as error:
             raise self._line.unreadable(str(error), received) from None
         self._follow(documents)
-        text = "".join(map(shapes.as_text, texts or outputs))
+        # A stream can carry a credential in pieces.
+        text = str(self._target.clean("".join(map(shapes.as_text, texts or outputs))))
         spoken = texts[0] if len(texts) == 1 else text
         return Said(
             text=text,

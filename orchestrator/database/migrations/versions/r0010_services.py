@@ -17,3 +17,8 @@ def upgrade() -> None:
         sa.Column("settle_seconds", sa.Double(), nullable=False, server_default="0"),
         sa.Column("free_at", sa.DateTime(timezone=True)),
     )
+    op.create_table(
+        "target_widths",
+        sa.Column("target", sa.Text(), primary_key=True),
+        sa.Column("width", sa.Integer(), nullable=False),
+    )
