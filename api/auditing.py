@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from orchestrator.access import audit
 from orchestrator.access.caller import Caller
 from orchestrator.database.engine import OUTAGES, statement
+from orchestrator.reviews import held_out
 from orchestrator.text import load_json
 
 _CHANGE_NOTHING = ("dry_run",)
@@ -54,6 +55,10 @@ def _shows_held_out(db: sa.Connection, caller: Caller, action: str, named: dict[
             return found if abs(found := int(named[name].partition(".")[0])) < 10**digits else None
         return None
 
+    if "candidate" in action:
+        return held_out.among_candidates(db, caller)
+    if "review" in action or "judges" in action:
+        return held_out.among_reviews(db, caller, number("review_id", 18))
     job_ids = [named[name] for name in ("job_id", "baseline_id") if name in named]
     version = number("version", 9)
     return audit.has_held_out(

@@ -93,12 +93,13 @@ def field_changes(matched: Sequence[Matched], *, sees_held_out: bool) -> FieldCh
         )
         for name, faults in by_field.items()
     ]
+    shows_fields = sees_held_out or not any(case.held_out for case in matched)
     return FieldChanges(
         faults={
             kind: Counts(baseline=_in_output(before, kind), candidate=_in_output(after, kind))
             for kind in KINDS
         },
-        by_field=totals[:MOST_LISTED],
+        by_field=totals[:MOST_LISTED] if shows_fields else [],
         gained=listed(gained),
         lost=listed(lost),
         new_inventions=listed(risen(inventions(faulty))),

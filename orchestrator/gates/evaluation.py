@@ -17,7 +17,7 @@ from orchestrator.gates.spec import GatePlan
 from orchestrator.gates.tables import overrides, reruns
 from orchestrator.gates.views import Gate, GateStatus, Invention, Override, Rerun, RuleResult
 from orchestrator.jobs.queries import job_row
-from orchestrator.reports.store import get_report
+from orchestrator.reports.store import whole_report
 from orchestrator.reports.views import Report
 from orchestrator.results.cases import Results, Totals
 from orchestrator.results.store import read_results
@@ -49,11 +49,11 @@ def get_gate(engine: sa.Engine, caller: Caller, job_id: str, revision: int | Non
         *limits.ceilings(gate.rules, totals),
     ]
     if gate.rules.f1_floors:
-        rules += limits.f1_floors(gate.rules, get_report(engine, caller, job_id, totals.revision))
+        rules += limits.f1_floors(gate.rules, whole_report(engine, caller, job_id, totals.revision))
     rules = [_with_override(rule, overridden.get(rule.rule)) for rule in rules]
     status, summary = _verdict(totals, rules, rerunning=fresh is None)
     if not totals.complete:
-        summary += _cause(get_report(engine, caller, job_id, totals.revision))
+        summary += _cause(whole_report(engine, caller, job_id, totals.revision))
     change = paired.difference(tallies(matched))
     moved = case_changes(matched, sees_held_out=caller.sees_held_out)
     shown = [one for one in against.new_inventions if caller.sees_held_out or not one.cell.case.held_out]

@@ -12,16 +12,22 @@ from orchestrator.reports.build import build_report
 from orchestrator.reports.tables import reports
 from orchestrator.reports.views import Report
 from orchestrator.results.store import keep_results
+from orchestrator.reviews import judges
 
 
 def get_report(engine: sa.Engine, caller: Caller, job_id: str, revision: int | None = None) -> Report:
-    report = _find_or_build(engine, caller, job_id, revision)
+    report = whole_report(engine, caller, job_id, revision)
+    with engine.connect() as db:
+        checks = judges.for_report(db, caller, report.plan, report.graded_against)
+    report = report.model_copy(update={"judges": checks})
     if report.plan.holdout == "exclude" or caller.sees_held_out:
         return report
     note = "This job ran held-out cases, so only an admin sees more than its totals."
-    return report.model_copy(
-        update={"tags": {}, "origins": {}, "broken_cases": [], "notes": [*report.notes, note]}
-    )
+    # A field's name and its choices come from the cases, and a pipeline can make an input an unasked field.
+    nameless: dict[str, object] = {"by_field": {}, "unasked": {}}
+    steps = {name: step.model_copy(update=nameless) for name, step in report.steps.items()}
+    hidden = {"tags": {}, "origins": {}, "broken_cases": [], "steps": steps, "notes": [*report.notes, note]}
+    return report.model_copy(update=nameless | hidden)
 
 
 def keep_report(db: sa.Connection, job: Any) -> Report:
@@ -36,7 +42,8 @@ def keep_report(db: sa.Connection, job: Any) -> Report:
     return report
 
 
-def _find_or_build(engine: sa.Engine, caller: Caller, job_id: str, revision: int | None) -> Report:
+def whole_report(engine: sa.Engine, caller: Caller, job_id: str, revision: int | None) -> Report:
+    """With all that it says of held-out cases, so it is never shown as it is."""
     while True:
         with snapshot(engine) as db:
             job = job_row(db, caller, job_id)

@@ -1,6 +1,7 @@
 """A job's report."""
 
 from orchestrator.jobs.views import JobStatus, Plan, StopReason, TrialCounts
+from orchestrator.reviews.judge_views import JudgeCheck
 from orchestrator.shapes import Usd, Value
 from orchestrator.versions.views import BrokenCase, VersionRef
 
@@ -188,4 +189,6 @@ class Report(Breakdown):
     follow_ups: FollowUps | None = None
     error_causes: dict[str, str] = {}
     """The commonest in each category, held-out cases aside."""
+    judges: list[JudgeCheck] = []
+    """How far each judge agrees with people, by the labels that there are when the report is read."""
     notes: list[str]

@@ -37,7 +37,7 @@ Figure = Annotated[Decimal, AfterValidator(_modest)]
 class _OfOutput(Input):
     step: Name | None = None
     """Whose output is graded. Left out, the pipeline's."""
-    path: Pointer = ""
+    path: Pointer = Field(default="", exclude_if=lambda path: not path)
     """The part of that output."""
     negate: StrictBool = False
 

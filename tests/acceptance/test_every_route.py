@@ -47,6 +47,9 @@ BODIES = {
     "dry_run_erasure": {"case_id": "stripe-no", "reason": "Asked."},
     "post_candidate": CANDIDATE,
     "edit_candidate": {"input": "Is it a stripe-?", "expected": {"answer": "yes"}},
+    "post_reply": {"input": "A stripe-?", "output": "no"},
+    "label_trial": {"verdict": "right"},
+    "label_review": {"verdict": "right"},
     "resolve_candidate": {"fields": {"site": "blank"}},
 }
 
@@ -75,7 +78,9 @@ def owned(service):
         eventually(lambda: ok(service.http.get(f"/v1/comparisons/{comparison}"))["status"] == "finished")
         candidate_id = ok(service.http.post(f"/v1/test-sets/{NAME}/candidates", json=CANDIDATE))["id"]
         BODIES["accept_candidates"] = {"candidates": [candidate_id]}
+        review = ok(service.http.post(f"/v1/trials/{service.trials(job_id)[0]['id']}/review"))
         return {
+            "review_id": review["id"],
             "candidate_id": candidate_id,
             "name": NAME,
             "version": 1,

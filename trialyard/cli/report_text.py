@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from orchestrator.jobs.views import Plan, TrialCounts
 from orchestrator.reports.meanings import MEANINGS
 from orchestrator.reports.views import Estimate, FieldCounts, FormFigures, Report, Share, Spread, Summary
+from trialyard.cli.judge_text import print_judges
 from trialyard.cli.terminal import counted, duration, heading, pairs, percent, say, shortened, table, usd
 
 _MAX_ROWS = 20
@@ -14,6 +15,7 @@ _ROUND_KS = (1, 2, 3, 4, 5, 10, 20, 50, 100, 200, 500)
 def print_report(report: Report) -> None:
     _print_head(report)
     _print_rates(report)
+    print_judges(report.judges)
     _print_causes(report)
     _print_follow_ups(report)
     _print_steps(report)
@@ -156,7 +158,7 @@ def _print_forms(report: Report) -> None:
 
 
 def _print_form(title: str, form: FormFigures) -> None:
-    if not form.by_field:
+    if form.fields == FieldCounts() and not form.by_field:
         return
     heading(f"{title}: {form.fields.invented:,} invented, {form.fields.guessed:,} guessed")
     # The worst come first, so that cutting the table short hides no invention behind a sound field.
@@ -165,7 +167,7 @@ def _print_form(title: str, form: FormFigures) -> None:
         key=lambda item: (-item[1].invented, -item[1].guessed, -item[1].wrong - item[1].missing),
     )
     rows = [(name, *_verdict_cells(counts)) for name, counts in worst[:_MAX_ROWS]]
-    total = [("(all)", *_verdict_cells(form.fields))] if len(rows) > 1 else []
+    total = [("(all)", *_verdict_cells(form.fields))] if len(rows) != 1 else []
     table(("field", *(f">{verdict}" for verdict in FieldCounts.model_fields)), rows + total)
     _print_rest(len(worst))
     _print_labels(form)
