@@ -13,7 +13,9 @@ from trialyard.embedded.servers import Postgres, Redis
 
 
 @contextmanager
-def running(handler: Callable[[Any], Any], *, workers: int = 1, concurrency: int = 32) -> Iterator[Service]:
+def running(
+    handler: Callable[[Any], Any], *, workers: int = 1, concurrency: int = 32, settings: str = ""
+) -> Iterator[Service]:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         with (
@@ -24,7 +26,7 @@ def running(handler: Callable[[Any], Any], *, workers: int = 1, concurrency: int
                 postgres.create_database(),
                 redis.url,
                 folder,
-                settings_for(model.url),
+                settings_for(model.url, settings),
                 workers=workers,
                 concurrency=concurrency,
             ) as service,
