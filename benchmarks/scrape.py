@@ -1,4 +1,4 @@
-"""Time a scrape of /metrics over HTTP, with very many trials and calls stored.
+"""Time a scrape of /metrics, and the commonest reads, with very many trials and calls stored.
 
 Usage: python -m benchmarks.scrape [--trials 1000000]
 """
@@ -58,6 +58,19 @@ def _time_scrapes(service: Service) -> None:
     print(f"{cpu:.0f} ms of the API's CPU a scrape")
 
 
+def _time_reads(service: Service) -> None:
+    """Each job once, so that no report is found already built."""
+    ids = [job_id for (job_id,) in service.sql("SELECT id FROM jobs ORDER BY id LIMIT 100")]
+    for path in ("/v1/jobs", "/v1/jobs/{}/report", "/v1/jobs/{}/trials"):
+        times = []
+        for job_id in ids:
+            started = time.perf_counter()
+            service.http.get(path.format(job_id)).raise_for_status()
+            times.append((time.perf_counter() - started) * 1000)
+        p95 = statistics.quantiles(times, n=20)[-1]
+        print(f"{path.format('ID')}: median {statistics.median(times):.0f} ms, p95 {p95:.0f} ms")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1_000_000)
@@ -77,6 +90,7 @@ def main() -> None:
         service.start("scheduler")
         service.wait_for_workers(1)
         _time_scrapes(service)
+        _time_reads(service)
 
 
 if __name__ == "__main__":

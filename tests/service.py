@@ -90,6 +90,7 @@ class Service:
         self, database_url, redis_url, folder, settings, *, workers=1, concurrency=16, lease_seconds=15
     ):
         self.database_url = database_url
+        self.redis_url = redis_url
         self.folder = folder
         self.workers = []
         self._sizes = (workers, concurrency)
