@@ -2,15 +2,16 @@
 
 import os
 
+import pytest
+
 from tests.package_index import PackageIndex
 from tests.service import adding, jsonl, ok
+
+pytestmark = pytest.mark.slow
 
 PASSWORD = "index-secret-7d1e5b"
 TOOLS = """
 import abacus
-import pytest
-
-pytestmark = pytest.mark.slow
 
 def add(state):
     state["count"] = abacus.following(state["count"])
