@@ -1,7 +1,7 @@
 """Run the same workloads on Trialyard and on Inspect AI, against the same loopback model.
 
 Each side first runs one trial, which is not timed. Trialyard is then timed from submission to report,
-with its sandbox, journal and grading; Inspect for its `eval` call, with no sandbox but in the Docker workload.
+with its sandbox, journal and grading; Inspect for its `eval` call, with a sandbox only for Docker.
 
 Usage: python -m benchmarks.peer [WORKLOAD ...] [--alone]
 """
