@@ -30,6 +30,9 @@ class Retention(Section):
             Erasure, "POST", path, json=body_of(spec), timeout=_SEARCH_TIMEOUT, repeatable=False
         )
 
+    def erase_candidate(self, candidate_id: int) -> None:
+        self._bytes("DELETE", path_of("candidates", candidate_id), repeatable=False)
+
     def erasures(self, test_set: str) -> Iterator[Erasure]:
         """Newest first."""
         return self._items(Page[Erasure], path_of("test-sets", test_set, "erasures"))

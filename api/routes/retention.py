@@ -1,9 +1,11 @@
 """Dropping old transcripts, and erasing a case."""
 
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Path
 
 from api.parameters import Asker, Database, Paging
-from orchestrator.retention import dropping, erasing
+from orchestrator.retention import dropping, erasing, reviewed
 from orchestrator.retention.views import Erasure, ErasureSpec, Extent, RetentionPolicy, RetentionSpec
 from orchestrator.shapes import Name, Page
 
@@ -40,3 +42,12 @@ def list_erasures(name: Name, engine: Database, caller: Asker, window: Paging) -
     """Newest first."""
     with engine.connect() as db:
         return erasing.list_erasures(db, caller, name, window)
+
+
+@router.delete("/candidates/{candidate_id}", status_code=204)
+def erase_candidate(
+    candidate_id: Annotated[int, Path(ge=0, lt=2**62)], engine: Database, caller: Asker
+) -> None:
+    """Erase a candidate that never became a case, with the live reply that it was made from."""
+    with engine.begin() as db:
+        reviewed.erase_candidate(db, caller, candidate_id)

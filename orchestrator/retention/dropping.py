@@ -12,6 +12,7 @@ from orchestrator.jobs.tables import jobs
 from orchestrator.retention import transcripts
 from orchestrator.retention.tables import dropped_jobs, retention_policies
 from orchestrator.retention.views import RetentionPolicy, RetentionSpec
+from orchestrator.reviews.tables import reviews
 from orchestrator.schedules.tables import nights
 from orchestrator.trials.tables import trials
 
@@ -19,7 +20,9 @@ TRIALS_AT_ONCE = 200
 _JOBS_A_TURN = 200
 
 _DAYS = sa.select(retention_policies.c.transcript_days).where(retention_policies.c.project == jobs.c.project)
-_OLD = jobs.c.finished_at < sa.func.now() - _DAYS.scalar_subquery() * sa.literal(timedelta(days=1))
+_DAY = sa.literal(timedelta(days=1))
+# A job with no test set is a build, whose journal is what lets it resume.
+_OLD = jobs.c.test_set_id.is_not(None) & (jobs.c.finished_at < sa.func.now() - _DAYS.scalar_subquery() * _DAY)
 _DROPPED = sa.exists().where(dropped_jobs.c.job_id == jobs.c.id)
 _HALF_DROPPED = sa.select(dropped_jobs.c.job_id).where(dropped_jobs.c.after_trial_id.is_not(None))
 
@@ -70,6 +73,8 @@ def drop_due(engine: sa.Engine) -> None:
     for job_id in (*begun, *due):
         while drop_batch(engine, job_id):
             pass
+    while _drop_replies(engine):
+        pass
 
 
 def drop_batch(engine: sa.Engine, job_id: str) -> bool:
@@ -90,3 +95,16 @@ def drop_batch(engine: sa.Engine, job_id: str) -> bool:
         more = len(batch) == TRIALS_AT_ONCE
         db.execute(sa.update(dropped_jobs).where(progress).values(after_trial_id=batch[-1] if more else None))
         return more
+
+
+def _drop_replies(engine: sa.Engine) -> bool:
+    """Live replies that were sampled for review. Their labels stay."""
+    old = (
+        sa.select(reviews.c.id)
+        .join(retention_policies, retention_policies.c.project == reviews.c.project)
+        .where(reviews.c.trial_id.is_(None))
+        .where(reviews.c.created_at < sa.func.now() - retention_policies.c.transcript_days * _DAY)
+    )
+    with brief(engine) as db:
+        batch = old.limit(TRIALS_AT_ONCE).with_for_update(of=reviews, skip_locked=True)
+        return db.execute(sa.delete(reviews).where(reviews.c.id.in_(batch))).rowcount == TRIALS_AT_ONCE

@@ -11,6 +11,7 @@ from orchestrator.retention import transcripts
 from orchestrator.retention.files import erase_files, erase_notices
 from orchestrator.retention.gaps import NOT_ERASED, input_digest
 from orchestrator.retention.mentions import erase_mentions
+from orchestrator.retention.reviewed import erase_reviewed
 from orchestrator.retention.subject import Subject, find, require_idle
 from orchestrator.retention.tables import erased_cases, erasures
 from orchestrator.retention.views import ERASED, Erasure, ErasureSpec, Extent
@@ -33,6 +34,7 @@ def erase(db: sa.Connection, caller: Caller, name: str, spec: ErasureSpec) -> Er
     erase_from_reviews(db, subject)
     _empty_cases(db, subject)
     erase_notices(db, subject)
+    candidates = erase_reviewed(db, subject)
     files, files_left = erase_files(db, subject)
     recordings, recordings_left = _erase_recordings(db, subject)
     for start in range(0, len(subject.trial_ids), 1000):
@@ -40,6 +42,7 @@ def erase(db: sa.Connection, caller: Caller, name: str, spec: ErasureSpec) -> Er
     extent = Extent(
         versions=[row.number for row in subject.rows],
         trials=len(subject.trial_ids),
+        candidates=candidates,
         files=files,
         recordings=recordings,
         remaining=[*_copies(db, subject), *files_left[:_MOST_LISTED], *recordings_left],

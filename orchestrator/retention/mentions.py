@@ -1,5 +1,6 @@
 """Erasing a case from the messages that quote it: in reports, alerts and the audit log."""
 
+import json
 from collections.abc import Iterable
 from typing import Any
 
@@ -37,10 +38,10 @@ def erase_mentions(db: sa.Connection, subject: Subject) -> None:
     ):
         _blank_out(db, column, which, texts)
     # A request is cut short when it is logged, so there is no telling where the case's part of it ends.
-    spelled = [one.decode() for one in traces.spellings(subject.phrases) if _is_plain(one)]
+    spelled = [*subject.phrases, *(json.dumps(phrase)[1:-1] for phrase in subject.phrases)]
     db.execute(
         sa.update(audit_log)
-        .where(audit_log.c.project == subject.project, _has_any(audit_log.c.request, spelled))
+        .where(audit_log.c.project == subject.project, has_any(audit_log.c.request, spelled))
         .values(request=ERASED)
     )
 
@@ -74,17 +75,13 @@ def _erase_from_reports(db: sa.Connection, subject: Subject, causes: set[str]) -
 def _blank_out(
     db: sa.Connection, column: sa.Column[Any], which: sa.ColumnElement[bool], texts: list[str]
 ) -> None:
-    written = [dump_json(text)[1:-1] for text in texts] if isinstance(column.type, sa.JSON) else texts
     key = list(column.table.primary_key)
-    for value, *identity in db.execute(sa.select(column, *key).where(which, _has_any(column, written))).all():
+    for value, *identity in db.execute(sa.select(column, *key).where(which, has_any(column, texts))).all():
         this = (part == found for part, found in zip(key, identity, strict=True))
         db.execute(sa.update(column.table).where(*this).values({column: traces.without(value, texts)}))
 
 
-def _has_any(column: sa.Column[Any], texts: Iterable[str]) -> sa.ColumnElement[bool]:
-    wanted = sa.func.unnest(sa.literal(list(texts), sa.ARRAY(sa.Text))).column_valued("wanted")
+def has_any(column: sa.Column[Any], texts: Iterable[str]) -> sa.ColumnElement[bool]:
+    written = [dump_json(text)[1:-1] if isinstance(column.type, sa.JSON) else text for text in texts]
+    wanted = sa.func.unnest(sa.literal(written, sa.ARRAY(sa.Text))).column_valued("wanted")
     return sa.exists().where(sa.func.strpos(sa.cast(column, sa.Text), wanted) > 0)
-
-
-def _is_plain(spelling: bytes) -> bool:
-    return b"\0" not in spelling and spelling.decode(errors="replace").encode() == spelling

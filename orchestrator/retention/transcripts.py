@@ -7,10 +7,11 @@ import sqlalchemy as sa
 
 from orchestrator.calls.tables import calls
 from orchestrator.database.columns import Json
+from orchestrator.reviews.tables import labels, reviews
 from orchestrator.trials.tables import grades, trials
 
 # Lists of what stays, so that a field added to a grade later goes unless someone decides otherwise.
-_OF_A_GRADE = ("status", "category", "handoff", "failed_step", "steps")
+_OF_A_GRADE = ("status", "category", "handoff", "failed_step", "steps", "actions")
 _OF_ITS_MARKS = {
     "fields": ("field", "step", "verdict", "quote_found", "labels"),
     "graders": ("type", "step", "passed", "score"),
@@ -31,6 +32,8 @@ def empty(db: sa.Connection, trial_ids: Sequence[int], *, faults_too: bool) -> N
     journal = sa.update(calls).where(calls.c.trial_id == ids)
     journal = journal.values(base_id=None, kept=0, added=[], head=None, reply=None)
     db.execute(journal.values(fault=None) if faults_too else journal)
+    unread = ~sa.exists().where(labels.c.review_id == reviews.c.id)
+    db.execute(sa.delete(reviews).where(reviews.c.trial_id == ids, unread))
     rewritten = [
         {"trial": row.trial_id, "of_revision": row.revision, "scores": scores}
         for row in db.execute(sa.select(grades).where(grades.c.trial_id == ids))

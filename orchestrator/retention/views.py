@@ -37,6 +37,7 @@ class Extent(Value):
 
     versions: list[int]
     trials: int
+    candidates: int = 0
     files: list[str] = []
     recordings: list[str] = []
     remaining: list[str] = []

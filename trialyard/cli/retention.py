@@ -68,6 +68,14 @@ def erase(
 
 
 @commands.command(rich_help_panel=_PANEL)
+def erase_candidate(candidate_id: int, data_dir: DataDir = None) -> None:
+    """Erase a candidate that never became a case, for good."""
+    with Target(data_dir).connect() as client:
+        client.retention.erase_candidate(candidate_id)
+    say(f"Erased candidate {candidate_id}.")
+
+
+@commands.command(rich_help_panel=_PANEL)
 def backup(file: Path, data_dir: DataDir = None) -> None:
     """Write the embedded stack's database to a file. Jobs may go on meanwhile."""
     from trialyard.embedded.backups import back_up
@@ -111,6 +119,6 @@ def _checked(model: type[M], **given: Any) -> M:
 def _print_extent(extent: Extent) -> None:
     listed = {"Versions": map(str, extent.versions), "Files": extent.files, "Recordings": extent.recordings}
     rows = [(label, ", ".join(names) or "none") for label, names in listed.items()]
-    pairs([*rows, ("Trials", f"{extent.trials:,}")])
+    pairs([*rows, ("Trials", f"{extent.trials:,}"), ("Candidates", f"{extent.candidates:,}")])
     for place in extent.remaining:
         say(f"Left as it is: {place}.", "yellow")
