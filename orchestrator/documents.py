@@ -19,6 +19,8 @@ M = TypeVar("M", bound=BaseModel)
 Keys = tuple[str, ...]
 
 MAX_DEPTH = 100
+MAX_VALUES = 10_000_000
+"""In one JSON document. Parsed, an empty list takes over twenty times the bytes that it was written in."""
 MAX_YAML_SIZE = 250_000
 """In characters, with each alias counted as what it stands for."""
 
@@ -33,6 +35,7 @@ _MARKS = (
 )
 _LINE_END = re.compile(r"\r\n?|\n")
 _JSON_PLACE = re.compile(r"(.*) at line (\d+) column (\d+)", re.DOTALL)
+_JSON_TEXT = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]|-?[0-9]++[.eE][-+.eE0-9]*+|[0-9]++')
 _MAY_OVERFLOW = re.compile(r"[0-9](?:[eE]\+?[0-9]{3}|[0-9]{200})")
 _YAML_WORDS: dict[str, JsonValue] = {
@@ -101,6 +104,7 @@ def unix_line_ends(text: str) -> str:
 
 def parse_json(path: str, text: str, *, first_line: int = 1) -> JsonValue:
     """Parse text that begins on the given line of a file."""
+    check_value_count(path, text, first_line)
     try:
         value: JsonValue = jiter.from_json(text.encode(), allow_inf_nan=False, catch_duplicate_keys=True)
     except ValueError as error:
@@ -108,6 +112,12 @@ def parse_json(path: str, text: str, *, first_line: int = 1) -> JsonValue:
     if text.count("[") + text.count("{") > MAX_DEPTH or _MAY_OVERFLOW.search(text):
         _check_json_bounds(path, text, first_line)
     return value
+
+
+def check_value_count(path: str, text: str, line: int = 1) -> None:
+    """Of JSON, without parsing it."""
+    if len(text) > MAX_VALUES and _has_too_many_values(text):
+        raise TooLargeError.at(f"holds more than {MAX_VALUES:,} values", file=path, line=line)
 
 
 def load_yaml(path: str, raw: bytes) -> JsonValue:
@@ -299,6 +309,18 @@ def _json_problem(path: str, text: str, first_line: int, complaint: str) -> Prob
     what = what.replace("Detected duplicate", "duplicate").replace("EOF while parsing", "it ends inside")
     message = f"not valid JSON at column {column}: {what[:200]}"
     return Problem(message=message, file=path, line=first_line + line - 1)
+
+
+def _has_too_many_values(text: str) -> bool:
+    def begun(start: int, end: int) -> int:
+        return sum(text.count(mark, start, end) for mark in "[{,")
+
+    count, start = 0, 0
+    for quoted in _JSON_TEXT.finditer(text) if begun(0, len(text)) > MAX_VALUES else ():
+        count, start = count + begun(start, quoted.start()), quoted.end()
+        if count > MAX_VALUES:
+            return True
+    return count + begun(start, len(text)) > MAX_VALUES
 
 
 def _check_json_bounds(path: str, text: str, first_line: int) -> None:

@@ -47,6 +47,7 @@ NEVER_DO = {
     ),
     *("sandbox_starts", "schedules", "tokens", "totals", "uncounted_jobs", "units", "version_files"),
     *("watched_calls", "sessions", "sign_in_links", "samplings", "reviews", "labels", "judgements"),
+    "target_places",
     "checks",  # a row lasts only while its upload is being answered
 }
 

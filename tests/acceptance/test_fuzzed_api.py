@@ -50,6 +50,8 @@ def spoiled(body):
         is_text = found[0].startswith('"')
         for odd in (f'{found[0][:-1]}{one}"' for one in AWKWARD) if is_text else ("NaN", "1e999", "9" * 30):
             yield text[: found.start()] + odd + text[found.end() :]
+        if not text.startswith(":", found.end()):
+            yield text[: found.start()] + '{"a":' * 300 + "1" + "}" * 300 + text[found.end() :]
     yield "[" * 100_000
 
 
