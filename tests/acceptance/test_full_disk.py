@@ -1,7 +1,6 @@
 """A full disk gives a clear error and corrupts nothing. The disk is a small tmpfs, which takes root."""
 
 import contextlib
-import errno
 import os
 import random
 import subprocess
@@ -32,12 +31,10 @@ def disk(tmp_path):
 
 @contextlib.contextmanager
 def filled(disk):
-    with (
-        (disk / "ballast").open("wb", buffering=0) as ballast,
-        pytest.raises(OSError, match=os.strerror(errno.ENOSPC)),
-    ):  # noqa: PT012
-        while True:
-            ballast.write(bytes(1 << 20))
+    with (disk / "ballast").open("wb", buffering=0) as ballast, contextlib.suppress(OSError):
+        while ballast.write(bytes(1 << 20)):
+            pass
+    assert os.statvfs(disk).f_bavail == 0
     yield
     (disk / "ballast").unlink()
 

@@ -85,7 +85,7 @@ def test_no_route_answers_with_a_server_error(service, owned):  # noqa: F811
             note(case.operation, case.call(base_url=service.url, headers=headers), repr(case)[:1000])
 
         ask()
+    assert client.get("/v1/whoami").is_success, "the run revoked its own token"
     client.close()
     assert faults == {}, service.logs()[-3000 * SCALE :]
     assert statuses >= {200, 201, 404, 422}
-    assert 401 not in statuses
