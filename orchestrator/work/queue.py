@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from orchestrator.calls import journal
 from orchestrator.grading.grade import Grade
+from orchestrator.targets.places import HAS_ROOM
 from orchestrator.testsets.tables import checks
 from orchestrator.text import dump_json, storable
 from orchestrator.trials.record import Record, Speech, ToolUse
@@ -23,7 +24,9 @@ CHANNEL = "trialyard_work"
 MAX_FAULTS = 3
 MAX_LOST_LEASES = 6
 
-_RUNNABLE_JOBS = "finished_at IS NULL AND closing IS NULL AND providers <@ CAST(:providers AS text[])"
+_RUNNABLE_JOBS = (
+    f"finished_at IS NULL AND closing IS NULL AND providers <@ CAST(:providers AS text[]) AND {HAS_ROOM}"
+)
 _READY = "worker_id IS NULL AND not_before <= now()"
 
 # Both branches and the lateral join are read lazily, so only the row that is taken gets locked.

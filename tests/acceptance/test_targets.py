@@ -361,3 +361,25 @@ def respond(messages):
     assert (request["method"], request["host"], request["port"]) == ("CONNECT", "127.0.0.2", stack.host.port)
     [logged] = [line for line in service.logs().splitlines() if "a program asked for a host" in line]
     assert report["job_id"] in logged
+
+
+def test_trials_that_wait_for_a_target_leave_room_for_other_jobs_and_a_dead_workers_place_is_freed(stack):
+    service, shop, going_on = stack.service, Shop(), threading.Event()
+
+    def handler(asked):
+        if len(stack.target.requests) == 3:
+            going_on.wait(60)
+            return Drop()
+        return shop(asked)
+
+    stack.target.handler = handler
+    queued = ok(job(service, shop_cases(service), "shop", trials=9))["id"]
+    eventually(lambda: len(stack.target.requests) == 3)
+    assert service.run(service.questions(2))["trials"]["passed"] == 2
+    assert (service.job(queued)["progress"]["queued"] > 0, len(stack.target.requests)) == (True, 3)
+
+    for worker in service.workers:
+        worker.kill()
+    going_on.set()
+    service.start_worker()
+    assert service.finish(queued)["trials"]["passed"] == 9
