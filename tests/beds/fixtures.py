@@ -1,6 +1,7 @@
 """The beds as fixtures, for tests marked heavy."""
 
 import uuid
+from contextlib import ExitStack
 
 import pytest
 
@@ -67,3 +68,12 @@ def browser(chromium):
     """A Playwright page. The test fails if its console shows an error or a script opens a dialog."""
     with browser_bed.watched_page(chromium) as page:
         yield page
+
+
+@pytest.fixture
+def signed_in(chromium):
+    """`signed_in(service)` is such a page with an admin's session. It also takes another token."""
+    with ExitStack() as stack:
+        yield lambda service, *token, **options: stack.enter_context(
+            browser_bed.signed_in_page(chromium, service.url, *token, **options)
+        )
