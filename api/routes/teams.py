@@ -3,7 +3,6 @@
 from fastapi import APIRouter
 
 from api.parameters import Asker, BearerToken, Database, Paging
-from api.web.rendering import address
 from orchestrator.access import audit, projects, sessions, tokens
 from orchestrator.access.views import (
     AuditEntry,
@@ -16,6 +15,7 @@ from orchestrator.access.views import (
     Token,
     TokenSpec,
 )
+from orchestrator.gates.links import address
 from orchestrator.shapes import Name, Page
 
 router = APIRouter(tags=["teams"])

@@ -89,7 +89,7 @@ def _erase_recordings(db: sa.Connection, subject: Subject) -> tuple[list[str], l
     """A recording names its cases but not their test set, and `q1` may be a case of several."""
     mine = versions.c.project == subject.project
     its = recorded_trials.c.case_id == subject.case_id
-    holding = sa.select(versions.c["id", "name", "number"]).where(
+    holding = sa.select(*versions.c["id", "name", "number"]).where(
         mine, sa.exists().where(recorded_trials.c.version_id == versions.c.id, its)
     )
     namesake = sa.select(cases.c.case_id).join(versions).where(mine, cases.c.case_id == subject.case_id)

@@ -19,12 +19,12 @@ def erase_reviewed(db: sa.Connection, subject: Subject) -> int:
     ids = sa.any_(sa.literal(subject.trial_ids, sa.ARRAY(sa.BigInteger)))
     its = (reviews.c.trial_id == ids) | has_any(reviews.c.reply, subject.phrases)
     found = db.execute(
-        sa.select(reviews.c["id", "candidate_id"]).where(reviews.c.project == subject.project, its)
+        sa.select(reviews.c.id, reviews.c.candidate_id).where(reviews.c.project == subject.project, its)
     )
     candidate_by_review = dict(found.tuples().all())
     made = {one for one in candidate_by_review.values() if one}
     query = sa.select(
-        candidates.c["id", "status", "replaces", "body"], has_any(candidates.c.body, subject.phrases)
+        *candidates.c["id", "status", "replaces", "body"], has_any(candidates.c.body, subject.phrases)
     )
     query = query.filter_by(project=subject.project, test_set=subject.test_set)
     doomed = [

@@ -80,7 +80,8 @@ def next_waiting(db: sa.Connection, caller: Caller, test_set: str | None, after:
     """After the last comes the first again."""
     query = sa.select(reviews.c.id).where(_visible_to(caller), WAITING, reviews.c.id != after)
     query = query.where(reviews.c.test_set == test_set) if test_set else query
-    return db.scalar(query.order_by(reviews.c.id < after, reviews.c.id).limit(1))
+    following: int | None = db.scalar(query.order_by(reviews.c.id < after, reviews.c.id).limit(1))
+    return following
 
 
 def get(db: sa.Connection, caller: Caller, review_id: int) -> ReviewDetail:

@@ -139,7 +139,8 @@ def _add(
     rows = []
     for found in db.execute(query):
         row = found._asdict() | {"source": source, "created_by": by, "schedule": schedule}
-        row["judge"] = row.pop("plan")["models"].get(JUDGE)
+        del row["plan"]
+        row["judge"] = found.plan["models"].get(JUDGE)
         rows.append(row)
     added = insert(reviews).values(rows).on_conflict_do_nothing().returning(reviews.c.id)
     return list(db.scalars(added)) if rows else []

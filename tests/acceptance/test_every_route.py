@@ -11,7 +11,7 @@ OPEN = {"health", "readiness"}
 NEEDS = {
     "scraper": {"who_am_i", "metrics"},
     "admin": {
-        *("set_retention", "erase_case", "dry_run_erasure", "list_erasures"),
+        *("set_retention", "erase_case", "erase_candidate", "dry_run_erasure", "list_erasures"),
         "create_token",
         "list_tokens",
         "revoke_token",

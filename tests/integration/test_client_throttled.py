@@ -1,5 +1,6 @@
 """The client waits as long as a rate limit asks, and then repeats even what it otherwise would not."""
 
+import threading
 import time
 
 import pytest
@@ -10,7 +11,13 @@ from trialyard import ServiceError
 
 @pytest.fixture
 def pauses(monkeypatch):
-    monkeypatch.setattr(time, "sleep", (slept := []).append)
+    slept, sleep, caller = [], time.sleep, threading.get_ident()
+
+    def note(seconds):
+        # Other threads, such as the servers of other tests, must really sleep.
+        (slept.append if threading.get_ident() == caller else sleep)(seconds)
+
+    monkeypatch.setattr(time, "sleep", note)
     return slept
 
 

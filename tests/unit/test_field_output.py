@@ -33,6 +33,7 @@ def report_of(*marks):
         graded_against=version,
         tags={},
         follow_ups=None,
+        judges=[],
         broken_cases=[],
         notes=[],
     )
