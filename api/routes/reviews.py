@@ -105,9 +105,9 @@ def post_reply(name: Name, spec: ReplySpec, engine: Database, caller: Asker) -> 
 
 @router.post("/jobs/{job_id}/reviews")
 def sample_job(job_id: str, engine: Database, caller: Asker, spec: SampleSpec | None = None) -> Sampled:
-    """Put a random sample of an ended job's trials in the review queue."""
+    """Put a random sample of an ended job's trials in the review queue, or some of each case."""
     with engine.begin() as db:
-        return sampling.sample_job(db, caller, job_id, (spec or SampleSpec()).trials)
+        return sampling.sample_job(db, caller, job_id, spec or SampleSpec())
 
 
 @router.post("/trials/{trial_id}/review")

@@ -179,7 +179,7 @@ class _WrittenPipeline(Input):
 
 def read_pipeline(files: Mapping[str, bytes]) -> PipelineContent:
     """Raises BadInputError, naming the file and the line or the field."""
-    path = _find_pipeline_file(files)
+    path = find_pipeline_file(files)
     file = YamlFile(path, files[path])
     written = file.validate(_WrittenPipeline)
     others = {name: raw for name, raw in files.items() if name != path}
@@ -307,7 +307,7 @@ class _StepReader:
         return BadInputError(self._file.problem(message, f"steps.{len(self._earlier)}.{key}"))
 
 
-def _find_pipeline_file(files: Mapping[str, bytes]) -> str:
+def find_pipeline_file(files: Mapping[str, bytes]) -> str:
     if PIPELINE in files:
         return PIPELINE
     found = [path for path in files if "/" not in path and path.lower().endswith((".yaml", ".yml"))]

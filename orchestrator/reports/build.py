@@ -15,6 +15,7 @@ from orchestrator.jobs.views import TrialCounts
 from orchestrator.reports.facts import CaseFacts, FieldFacts, StepFacts, TrialFacts
 from orchestrator.reports.summary import breakdown
 from orchestrator.reports.views import Breakdown, FollowUp, FollowUps, Report, Share
+from orchestrator.scenarios.levels import count_unreviewed
 from orchestrator.shapes import plain_usd
 from orchestrator.statistics.intervals import mean_interval
 from orchestrator.testsets.tables import cases
@@ -59,6 +60,7 @@ def build_report(db: sa.Connection, row: Any) -> Report:
         tags={tag: breakdown(tagged, job.plan.trials) for tag, tagged in sorted(by_tag.items())},
         broken_cases=broken[:_BROKEN_CASES_LISTED],
         error_causes=_error_causes(db, job.id) if whole.errors else {},
+        levels=count_unreviewed(case_rows),
         notes=job.plan.notes + _notes(whole),
     )
 
@@ -103,7 +105,7 @@ def _error_causes(db: sa.Connection, job_id: str) -> dict[str, str]:
 
 
 def _case_rows(db: sa.Connection, job_id: str, version_id: int) -> Sequence[Any]:
-    columns = (cases.c.case_id, cases.c.tags, cases.c.origin, cases.c.passed_by_doing_nothing, cases.c.broken)
+    columns = cases.c["case_id", "tags", "origin", "passed_by_doing_nothing", "broken", "solvable"]
     ran = sa.select(trials.c.case_id).where(trials.c.job_id == job_id, trials.c["index"] == 0)
     query = sa.select(*columns).where(cases.c.version_id == version_id, cases.c.case_id.in_(ran))
     return db.execute(query.order_by(cases.c.position)).all()

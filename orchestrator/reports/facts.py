@@ -51,6 +51,8 @@ class TrialFacts:
     failed_step: str | None = None
     steps: dict[str, tuple[bool | None, float | None]] | None = None
     """Whether each passed, if anything was expected of it, and its seconds, if it ran."""
+    actions: dict[str, tuple[int, int]] | None = None
+    """By party, how many it did and how many were required."""
     fields: tuple[FieldFacts, ...] = ()
 
     @property

@@ -13,13 +13,15 @@ from orchestrator.reports.tables import reports
 from orchestrator.reports.views import Report
 from orchestrator.results.store import keep_results
 from orchestrator.reviews import judges
+from orchestrator.scenarios.levels import with_reviews
 
 
 def get_report(engine: sa.Engine, caller: Caller, job_id: str, revision: int | None = None) -> Report:
     report = whole_report(engine, caller, job_id, revision)
     with engine.connect() as db:
         checks = judges.for_report(db, caller, report.plan, report.graded_against)
-    report = report.model_copy(update={"judges": checks})
+        levels = with_reviews(db, caller, job_id, str(report.graded_against), report.levels)
+    report = report.model_copy(update={"judges": checks, "levels": levels})
     if report.plan.holdout == "exclude" or caller.sees_held_out:
         return report
     note = "This job ran held-out cases, so only an admin sees more than its totals."

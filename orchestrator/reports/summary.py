@@ -7,6 +7,7 @@ from decimal import Decimal
 from statistics import fmean
 
 from orchestrator.jobs.views import TrialCounts
+from orchestrator.reports.actions import action_figures
 from orchestrator.reports.facts import CaseFacts, StepFacts, TrialFacts
 from orchestrator.reports.forms import form_figures
 from orchestrator.reports.views import (
@@ -70,6 +71,7 @@ def _summary(cases: Sequence[CaseFacts], trials_per_case: int) -> Summary:
         failures=_ranked(trial.category or "other" for trial in trials if trial.status == "failed"),
         errors=_ranked(trial.category or "other" for trial in trials if trial.status == "error"),
         caps_hit=_ranked(trial.cap for trial in graded if trial.cap),
+        actions=action_figures(cases),
         handoffs=_handoffs(graded) if has_environment else None,
         conversation=_conversation(graded) if has_environment and graded else None,
         seconds=_spread_if_any([trial.seconds for trial in graded if trial.seconds is not None]),

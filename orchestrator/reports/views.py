@@ -2,7 +2,9 @@
 
 from orchestrator.jobs.views import JobStatus, Plan, StopReason, TrialCounts
 from orchestrator.reviews.judge_views import JudgeCheck
+from orchestrator.scenarios.views import LevelCounts
 from orchestrator.shapes import Usd, Value
+from orchestrator.testsets.cases import Party
 from orchestrator.versions.views import BrokenCase, VersionRef
 
 
@@ -79,6 +81,19 @@ class Handoffs(Value):
     missed: int = 0
 
 
+class ActionShare(Share):
+    """The mean, over the cases that require any, of the share of actions that their graded trials did."""
+
+    cases: int
+    done: int
+    required: int
+
+
+class Actions(ActionShare):
+    by: dict[Party, ActionShare]
+    """The agent's own actions, and those that it had to get the customer to take."""
+
+
 class Spread(Value):
     mean: float
     p50: float
@@ -145,6 +160,8 @@ class Summary(FormFigures):
     failures: dict[str, int]
     errors: dict[str, int]
     caps_hit: dict[str, int]
+    actions: Actions | None = None
+    """None when no graded trial had any to do."""
     handoffs: Handoffs | None
     conversation: Conversation | None
     seconds: Spread | None
@@ -191,4 +208,6 @@ class Report(Breakdown):
     """The commonest in each category, held-out cases aside."""
     judges: list[JudgeCheck] = []
     """How far each judge agrees with people, by the labels that there are when the report is read."""
+    levels: LevelCounts = LevelCounts()
+    """Of the job's cases, by the labels that there are when the report is read."""
     notes: list[str]

@@ -12,6 +12,7 @@ from orchestrator.grading.grade import Grade
 from orchestrator.reviews.rubrics import judges_of, marks_of, wording
 from orchestrator.reviews.tables import judgements, labels, reviews
 from orchestrator.reviews.views import Condition, Graded, Label, Review, ReviewDetail, ReviewStatus, Work
+from orchestrator.scenarios.levels import CASE_HASH
 from orchestrator.shapes import Page
 from orchestrator.testsets.cases import Case, Expected
 from orchestrator.testsets.graders import Judge
@@ -44,6 +45,7 @@ class Subject:
     version_id: int
     content: StoredTestSet
     case: Case
+    case_hash: str
     input_hash: str
     grading_hash: str
     record: Record | None
@@ -115,7 +117,7 @@ def row_of(db: sa.Connection, caller: Caller, review_id: int) -> Any:
 def subject_of(db: sa.Connection, row: Any) -> Subject:
     graded = (cases.c.version_id == grades.c.graded_against_id) & (cases.c.case_id == trials.c.case_id)
     found = db.execute(
-        sa.select(trials.c.record, grades.c.body.label("grade"), cases)
+        sa.select(trials.c.record, grades.c.body.label("grade"), cases, CASE_HASH.label("case_hash"))
         .join_from(trials, grades)
         .join(cases, graded)
         .where(trials.c.id == row.trial_id, grades.c.revision == row.revision)
@@ -124,6 +126,7 @@ def subject_of(db: sa.Connection, row: Any) -> Subject:
         version_id=found.version_id,
         content=StoredTestSet.model_validate(versions.load(db, found.version_id).content),
         case=Case.model_validate(found.body),
+        case_hash=found.case_hash,
         input_hash=found.input_hash,
         grading_hash=found.grading_hash,
         record=None if found.record is None else Record.model_validate(found.record),

@@ -14,9 +14,10 @@ from orchestrator.jobs.queries import job_row
 from orchestrator.jobs.tables import jobs
 from orchestrator.pipelines.steps import JUDGE
 from orchestrator.reviews.queue import WAITING
-from orchestrator.reviews.spec import ReplySpec
+from orchestrator.reviews.spec import ReplySpec, SampleSpec
 from orchestrator.reviews.tables import reviews, samplings
 from orchestrator.reviews.views import Sampled, Source
+from orchestrator.scenarios.levels import validated_ids
 from orchestrator.schedules.spec import ReviewSample
 from orchestrator.schedules.tables import nights, schedules
 from orchestrator.text import digest
@@ -26,6 +27,7 @@ from orchestrator.versions import store as versions
 from orchestrator.versions.tables import versions as version_rows
 
 MAX_WAITING_REPLIES = 1000
+MAX_DRAWN = 1000
 
 _LENGTHS = {"day": timedelta(days=1), "week": timedelta(days=7), "month": timedelta(days=31)}
 _GRADED = trials.c.status.in_(["passed", "failed"]) & trials.c.record.is_not(None)
@@ -47,11 +49,14 @@ def sample_due(engine: sa.Engine, now: datetime) -> None:
                 db.rollback()
 
 
-def sample_job(db: sa.Connection, caller: Caller, job_id: str, count: int) -> Sampled:
+def sample_job(db: sa.Connection, caller: Caller, job_id: str, spec: SampleSpec) -> Sampled:
     caller.require("runner")
-    if job_row(db, caller, job_id).finished_at is None:
+    job = job_row(db, caller, job_id)
+    if job.finished_at is None:
         raise ConflictError(f"job {job_id} is still going, and its first trials are no fair sample")
-    return Sampled(queued=_draw(db, trials.c.job_id == job_id, count, caller.name))
+    if spec.per_case:
+        return _draw_by_case(db, caller, job, spec.per_case)
+    return Sampled(queued=_draw(db, trials.c.job_id == job_id, spec.trials, caller.name))
 
 
 def add_trial(db: sa.Connection, caller: Caller, trial_id: int, source: Source) -> int:
@@ -112,11 +117,38 @@ def _period(today: date, per: str) -> date:
 def _draw(
     db: sa.Connection, among: sa.ColumnElement[bool], count: int, by: str, schedule: str | None = None
 ) -> int:
+    fair = _drawable().where(among, ~trials.c.holdout)
+    return len(_add(db, fair.order_by(sa.func.random()).limit(count), "sample", by, schedule))
+
+
+def _draw_by_case(db: sa.Connection, caller: Caller, job: Any, count: int) -> Sampled:
+    """They count as chosen, since a disputed case is drawn again and a validated one is not."""
+    waiting = sa.select(trials.c.case_id).join_from(reviews, trials).where(trials.c.job_id == job.id, WAITING)
+    settled = [*validated_ids(db, caller, job.graded_against_id), *db.scalars(waiting)]
+    place = sa.func.row_number().over(partition_by=trials.c.case_id, order_by=sa.func.random())
+    shuffled = (
+        _drawable()
+        .with_only_columns(trials.c.id, trials.c.case_id, place.label("place"))
+        .where(trials.c.job_id == job.id, visible_to(caller))
+        .where(trials.c.case_id != sa.all_(sa.literal(settled, sa.ARRAY(sa.Text))))
+        .subquery()
+    )
+    first = sa.select(shuffled.c.id).where(shuffled.c.place <= count).order_by(shuffled.c.case_id)
+    drawn = db.scalars(first.limit(MAX_DRAWN + 1)).all()
+    added = _add(db, _trials().where(trials.c.id.in_(drawn[:MAX_DRAWN])), "request", caller.name)
+    note = None
+    if len(drawn) > MAX_DRAWN:
+        note = "There are more; ask again for the rest."
+    elif not drawn:
+        note = "Each case is validated, has a run waiting, or has no graded run left to review."
+    return Sampled(queued=len(added), note=note)
+
+
+def _drawable() -> sa.Select[*tuple[Any, ...]]:
     """Follow-up trials are left out, since a case gets them for having failed."""
     same_grade = reviews.c.revision == _REVISION.correlate(trials).scalar_subquery()
     queued = sa.exists().where(reviews.c.trial_id == trials.c.id, _QUEUED, same_grade)
-    fair = _trials().where(among, ~trials.c.follow_up, ~trials.c.holdout, ~queued)
-    return len(_add(db, fair.order_by(sa.func.random()).limit(count), "sample", by, schedule))
+    return _trials().where(~trials.c.follow_up, ~queued)
 
 
 def _trials() -> sa.Select[*tuple[Any, ...]]:

@@ -82,6 +82,14 @@ class AcceptSpec(Input):
 
 class SampleSpec(Input):
     trials: StrictInt = Field(default=20, ge=1, le=1000)
+    per_case: StrictInt | None = Field(default=None, ge=1, le=20)
+    """In place of `trials`: this many runs of each case that is not validated, up to 1,000 in all."""
+
+    @model_validator(mode="after")
+    def _check_one_is_given(self) -> Self:
+        if self.per_case and "trials" in self.model_fields_set:
+            raise ValueError("give `trials` or `per_case`, not both")
+        return self
 
 
 class ReplySpec(_FreeForm):

@@ -86,6 +86,7 @@ labels = sa.Table(
     # From here to `graded`, null for a live reply.
     sa.Column("trial_id", sa.BigInteger),
     sa.Column("case_id", sa.Text),
+    sa.Column("case_hash", sa.Text),
     sa.Column("input_hash", sa.Text),
     sa.Column("grading_hash", sa.Text),
     sa.Column("environment_hash", sa.Text),

@@ -12,6 +12,7 @@ from orchestrator.errors import NotFoundError
 from orchestrator.jobs.queries import job_row
 from orchestrator.jobs.tables import jobs
 from orchestrator.retention.gaps import REMOVAL
+from orchestrator.scenarios.levels import level_of
 from orchestrator.shapes import Page
 from orchestrator.testsets.store import load_case
 from orchestrator.trials.tables import grades, trials
@@ -64,6 +65,7 @@ def get_trial(db: sa.Connection, caller: Caller, trial_id: int) -> TrialDetail:
     return TrialDetail(
         **row._asdict(),
         case=load_case(db, row.graded_against_id, row.case_id).case,
+        level=level_of(db, caller, row.graded_against_id, row.case_id),
         grades=[RevisionGrade(revision=grade.revision, **grade.body) for grade in graded],
         calls=[_call(call) for call in journal],
     )

@@ -1,13 +1,16 @@
 """Trials, as the API shows them."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import field_validator
 
 from orchestrator.calls.messages import Message, Reply, Tool
-from orchestrator.grading.grade import Grade
+from orchestrator.grading.grade import ActionCount, Grade
 from orchestrator.retention.views import Removal
+from orchestrator.scenarios.views import Level
 from orchestrator.shapes import Usd, Value
-from orchestrator.testsets.cases import Case
+from orchestrator.testsets.cases import Case, Party
 from orchestrator.trials.record import Record
 
 TrialStatus = Literal["queued", "running", "passed", "failed", "error", "skipped"]
@@ -27,6 +30,17 @@ class Trial(Value):
     cost_usd: Usd | None
     """None when a call's price is unknown."""
     seconds: float | None
+    actions: dict[Party, ActionCount] = {}
+    """The expected actions, by whose they are. Empty unless it is graded."""
+
+    @field_validator("actions", mode="before")
+    @classmethod
+    def _from_row(cls, stored: Any) -> Any:
+        """A trial's row has null, or `Grade.brief_actions()`."""
+        return {
+            party: {"done": count[0], "required": count[1]} if isinstance(count, list) else count
+            for party, count in (stored or {}).items()
+        }
 
 
 class Call(Value):
@@ -60,6 +74,8 @@ class RevisionGrade(Grade):
 
 class TrialDetail(Trial):
     case: Case
+    level: Level
+    """Of its case."""
     record: Record | None
     removed_by: Removal | None = None
     """Why the record, the calls' messages and the grades' values are gone, if they are."""

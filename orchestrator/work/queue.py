@@ -179,7 +179,7 @@ def drop_checks(db: sa.Connection, which: sa.ColumnElement[bool]) -> None:
 
 def requeue_trials(db: sa.Connection, job_id: str, which: sa.ColumnElement[bool]) -> int:
     """Queue some trials of an ended job again, and say how many."""
-    ungraded = dict.fromkeys(("category", "cause", "handoff", "failed_step", "steps", "fields"))
+    ungraded = dict.fromkeys(("category", "cause", "handoff", "failed_step", "steps", "fields", "actions"))
     reset = sa.update(trials).values(status="queued", **ungraded)
     count = db.execute(reset.where(trials.c.job_id == job_id, which)).rowcount
     enqueue_trials(db, job_id)

@@ -3,9 +3,11 @@
 from contextlib import ExitStack
 
 import pytest
+from typer.testing import CliRunner
 
 from tests.model_server import ModelServer
-from tests.service import Service, settings_for
+from tests.service import TOKEN, Service, settings_for
+from trialyard.cli.app import app
 from trialyard.embedded import programs
 from trialyard.embedded.servers import Postgres, Redis
 
@@ -36,6 +38,20 @@ def service(_shared, model):
     _, running = _shared
     yield running
     running.cancel_all()
+
+
+@pytest.fixture
+def trialyard(service, monkeypatch):
+    """Runs a command against the service, and gives what it printed on one line."""
+    monkeypatch.setenv("TRIALYARD_URL", service.url)
+    monkeypatch.setenv("TRIALYARD_TOKEN", TOKEN)
+
+    def run(*arguments, code=0):
+        result = CliRunner().invoke(app, [*map(str, arguments)])
+        assert result.exit_code == code, result.output
+        return " ".join(result.output.split())
+
+    return run
 
 
 @pytest.fixture

@@ -35,6 +35,7 @@ CANDIDATE = {"input": "A stripe- or two.", "confirmed": {"site": "Hull"}}
 BODIES = {
     "submit_job": JOB,
     "dry_run_job": JOB,
+    "start_discrimination": {"job": JOB},
     "create_schedule": SCHEDULE,
     "apply_schedule": SCHEDULE,
     "start_comparison": COMPARISON,

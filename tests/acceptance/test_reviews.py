@@ -8,13 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from typer.testing import CliRunner
 
 from orchestrator.database.engine import connect
 from orchestrator.reviews.sampling import sample_due
 from tests.model_server import Raw
-from tests.service import TOKEN, adding, eventually, jsonl, ok
-from trialyard.cli.app import app
+from tests.service import adding, eventually, jsonl, ok
 
 POLITE = {"type": "judge", "condition": "It is polite."}
 MODELS = {"default": "local/m", "judge": "claude/m"}
@@ -43,19 +41,6 @@ def judged(service, model, name):
         return service.push(name, {"cases.jsonl": jsonl([cases[0] | more, *cases[1:]])})
 
     return push
-
-
-@pytest.fixture
-def trialyard(service, monkeypatch):
-    monkeypatch.setenv("TRIALYARD_URL", service.url)
-    monkeypatch.setenv("TRIALYARD_TOKEN", TOKEN)
-
-    def run(*arguments, code=0):
-        result = CliRunner().invoke(app, [*map(str, arguments)])
-        assert result.exit_code == code, result.output
-        return " ".join(result.output.split())
-
-    return run
 
 
 def waiting(service, name):

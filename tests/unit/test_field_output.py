@@ -86,6 +86,7 @@ def test_a_trial_shows_its_fields_graders_and_steps(capsys):
         cost_usd="0.02",
         seconds=1.5,
         case=Case(id="a", input="Hello", expected={"fields": {"site": None}}),
+        level="executable",
         record=Record(runs=runs),
         grades=[grade],
         calls=[],

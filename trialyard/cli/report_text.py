@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from orchestrator.jobs.views import Plan, TrialCounts
 from orchestrator.reports.meanings import MEANINGS
 from orchestrator.reports.views import Estimate, FieldCounts, FormFigures, Report, Share, Spread, Summary
+from orchestrator.scenarios.views import LevelCounts
 from trialyard.cli.judge_text import print_judges
 from trialyard.cli.terminal import counted, duration, heading, pairs, percent, say, shortened, table, usd
 
@@ -15,6 +16,7 @@ _ROUND_KS = (1, 2, 3, 4, 5, 10, 20, 50, 100, 200, 500)
 def print_report(report: Report) -> None:
     _print_head(report)
     _print_rates(report)
+    _print_actions(report)
     print_judges(report.judges)
     _print_causes(report)
     _print_follow_ups(report)
@@ -33,6 +35,12 @@ def outcomes(trials: TrialCounts) -> str:
     if trials.ended < trials.total:
         words += f", {trials.total - trials.ended:,} to go"
     return words
+
+
+def level_words(levels: LevelCounts) -> str:
+    words = f"{levels.executable:,} executable, {levels.solvable:,} solvable, {levels.validated:,} validated"
+    words += f", {levels.broken:,} broken" if levels.broken else ""
+    return words + (f"; a review faults the test in {levels.disputed:,}" if levels.disputed else "")
 
 
 def plan_rows(plan: Plan) -> list[tuple[str, str]]:
@@ -54,7 +62,7 @@ def _print_head(report: Report) -> None:
     rows = plan_rows(plan)
     if report.graded_against.hash != plan.test_set.hash:
         rows.append(("Graded against", str(report.graded_against)))
-    pairs([*rows, ("Trials", outcomes(trials))])
+    pairs([*rows, ("Levels", level_words(report.levels)), ("Trials", outcomes(trials))])
     if report.notes:
         say()
     for note in report.notes:
@@ -93,7 +101,18 @@ def _print_rates(report: Report) -> None:
     say(f"  Cases that pass: {passing}{ungraded}")
 
 
-def _rate(estimate: Estimate) -> tuple[str, str]:
+def _print_actions(report: Report) -> None:
+    if actions := report.actions:
+        heading("Required actions (no grade depends on this share)")
+        parties = {f"the {party}'s": share for party, share in actions.by.items()}
+        rows = [
+            (whose, f"{share.done:,} of {share.required:,}", *_rate(share), f"{share.cases:,}")
+            for whose, share in ({"all": actions, **parties} if len(parties) > 1 else parties).items()
+        ]
+        table(("", ">done", ">mean of cases", ">95% interval", ">cases"), rows)
+
+
+def _rate(estimate: Estimate | Share) -> tuple[str, str]:
     return percent(estimate.value), f"{percent(estimate.low)} to {percent(estimate.high)}"
 
 

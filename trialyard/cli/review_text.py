@@ -97,6 +97,7 @@ def _case_rows(case: Case) -> Iterator[tuple[str, str]]:
     parts: dict[str, JsonValue] = {
         "Input": case.input,
         "Story": case.customer,
+        "Setup": [edit.model_dump(mode="json") for edit in case.setup],
         "Attachments": ", ".join(case.attachments),
         "Expected": case.expected.model_dump(mode="json", exclude_defaults=True),
     }
@@ -108,7 +109,7 @@ def _work_rows(work: Work) -> Iterator[tuple[str, str]]:
         if isinstance(turn, Speech):
             yield "aside" if turn.aside else turn.role, _words(turn.text)
         else:
-            yield "tool", f"{turn.name} {_words(turn.arguments)}"
+            yield "tool" if turn.by == "agent" else "customer's tool", f"{turn.name} {_words(turn.arguments)}"
             yield "  refused" if turn.refused else "  result", shortened(turn.result, 600)
     yield from ((f"step {name}", _words(output)) for name, output in work.steps.items())
     for change in work.left:

@@ -169,12 +169,17 @@ def reopen_candidate(candidate_id: CandidateId, data_dir: DataDir = None) -> Non
 @review.command("sample")
 def sample_job(
     job_id: Annotated[str, typer.Argument(metavar="JOB", help="A job that has ended.")],
-    trials: Annotated[int, typer.Option(min=1, max=1000, help="How many.")] = 20,
+    trials: Annotated[int | None, typer.Option(min=1, max=1000, help="How many. Default: 20.")] = None,
+    per_case: Annotated[
+        int | None, typer.Option(min=1, max=20, help="Instead, so many of each case that is not validated.")
+    ] = None,
     data_dir: DataDir = None,
 ) -> None:
     """Put a random sample of a job's trials in the queue."""
+    spec = _valid(SampleSpec, {"per_case": per_case} | ({"trials": trials} if trials else {}))
     with _reviews(data_dir) as reviews:
-        say(f"Queued {counted(reviews.sample(job_id, SampleSpec(trials=trials)).queued, 'trial')}.")
+        sampled = reviews.sample(job_id, spec)
+    say(f"Queued {counted(sampled.queued, 'trial')}. {sampled.note or ''}".rstrip())
 
 
 @review.command("add")

@@ -49,7 +49,11 @@ def _facts(trial: TrialDetail) -> Iterator[tuple[str, str]]:
         yield "Cause", trial.cause
     if trial.failed_step:
         yield "Failed step", trial.failed_step
+    if trial.actions:
+        done = (f"{count.done} of the {party}'s {count.required}" for party, count in trial.actions.items())
+        yield "Actions done", ", ".join(done)
     yield "Case", f"{trial.case_id}, trial index {trial.index}"
+    yield "Level", trial.level
     yield "Job", trial.job_id
     took = "" if trial.seconds is None else f", {duration(trial.seconds)}"
     yield "Cost", f"{usd(trial.cost_usd)}{took}, {counted(trial.attempts, 'attempt')}"
@@ -166,7 +170,8 @@ def _turn(turn: Turn) -> Iterator[tuple[str | Text, str | Text]]:
         label, style = ("aside", "dim") if turn.aside else (turn.role, "")
         yield plain(label, style or "bold"), plain(shortened(turn.text, _MAX_SPEECH), style)
         return
-    yield plain("tool", "cyan"), plain(f"{turn.name} {_json(turn.arguments)}", "cyan")
+    whose = "tool" if turn.by == "agent" else "customer's tool"
+    yield plain(whose, "cyan"), plain(f"{turn.name} {_json(turn.arguments)}", "cyan")
     label, style = ("  refused", "yellow") if turn.refused else ("  result", "dim")
     yield plain(label, style), plain(shortened(turn.result, _MAX_VALUE), style)
 
