@@ -6,6 +6,7 @@ from orchestrator.grading.fields.marks import FieldMark
 from orchestrator.grading.grade import Difference, GraderMark, StepMark
 from orchestrator.reports.facts import CaseFacts, FieldFacts, TrialFacts
 from orchestrator.reports.summary import breakdown
+from orchestrator.scenarios.views import LevelCounts
 from orchestrator.testsets.cases import Case
 from orchestrator.trials.record import Record, StepRun
 from orchestrator.trials.views import RevisionGrade, TrialDetail
@@ -34,6 +35,7 @@ def report_of(*marks):
         tags={},
         follow_ups=None,
         judges=[],
+        levels=LevelCounts(),
         broken_cases=[],
         notes=[],
     )
