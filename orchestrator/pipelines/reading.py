@@ -29,7 +29,7 @@ _KEYS: dict[Kind, set[str]] = {
     "agent": _OF_A_MODEL,
     "code": {"code", "arguments", "schema", "on_fail"},
     "checks": {"checks", "on_fail"},
-    "program": {"command", "entrypoint", "steps", "models", "tools", "schema", "database", "leaves"},
+    "program": {"command", "entrypoint", "env", "steps", "models", "tools", "schema", "database", "leaves"},
     "http": {"http", "prompt", "prompt_file", "attachments", "schema"},
 }
 _IMPLIED: dict[str, Kind] = {
@@ -40,6 +40,11 @@ _IMPLIED: dict[str, Kind] = {
     "http": "http",
 }
 _ENTRYPOINT = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_SET_BY_US = re.compile(
+    r"TRIALYARD_\w*|(AZURE_)?(OPENAI|ANTHROPIC)_(API_KEY|BASE_URL|API_BASE|API_URL|ENDPOINT)"
+    r"|(?i:(HTTPS?|NO)_PROXY)|PATH|PYTHON(PATH|HOME|USERBASE)"
+)
 
 
 @dataclass(frozen=True)
@@ -76,6 +81,7 @@ class _WrittenStep(Input):
     on_fail: OnFail | None = None
     command: list[str] | None = None
     entrypoint: str | None = None
+    env: dict[str, str] | None = Field(default=None, max_length=200)
     steps: list[Name] | None = Field(default=None, max_length=MAX_STEPS)
     models: dict[str, Name] | None = Field(default=None, max_length=MAX_STEPS)
     tools: Literal["environment", "own"] | None = None
@@ -127,6 +133,18 @@ class _WrittenStep(Input):
         if not _ENTRYPOINT.fullmatch(entrypoint):
             raise ValueError("must name a module and a function in it, as in agent:respond")
         return entrypoint
+
+    @field_validator("env")
+    @classmethod
+    def _check_variables(cls, env: dict[str, str] | None) -> dict[str, str] | None:
+        for name, value in (env or {}).items():
+            if not _VARIABLE.fullmatch(name):
+                raise ValueError(f"{name!r} is not the name of a variable")
+            if _SET_BY_US.fullmatch(name):
+                raise ValueError(f"{name} is set by the sandbox, so leave it out")
+            if "\0" in value:
+                raise ValueError(f"{name} cannot hold a NUL character")
+        return env
 
     @field_validator("http", mode="before")
     @classmethod
@@ -255,6 +273,7 @@ class _StepReader:
         return Program(
             command=tuple(step.command or ()),
             entrypoint=step.entrypoint,
+            env=step.env or {},
             steps=tuple(step.inner_steps),
             models=step.models or {},
             own_tools=step.tools == "own" or bool(step.database or step.leaves),

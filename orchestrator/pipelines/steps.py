@@ -33,6 +33,7 @@ class Program(Value):
 
     command: tuple[str, ...] = ()
     entrypoint: str | None = None
+    env: dict[str, str] = Field(default_factory=dict)
     steps: tuple[str, ...] = ()
     """Those that it can mark a call with. A call with no mark belongs to the program's own step."""
     models: dict[str, str] = Field(default_factory=dict)

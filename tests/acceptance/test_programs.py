@@ -207,6 +207,11 @@ def test_a_program_that_gives_no_output_fails_with_the_end_of_its_log(service, s
     assert cause in trial["cause"]
 
 
+def test_a_program_gets_the_variables_that_its_step_gives(service):
+    trial, _ = run(service, "give(os.environ['REGION'])", COMMAND | {"env": {"REGION": "eu"}})
+    assert trial["record"]["output"] == "eu"
+
+
 def test_a_program_finds_no_key_and_no_expected_answer_in_its_variables_or_on_its_disk(service):
     source = """
         import re

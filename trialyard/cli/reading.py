@@ -18,7 +18,7 @@ from orchestrator.trials.views import Trial, TrialStatus
 from trialyard.cli.exits import Exit
 from trialyard.cli.report_text import print_report
 from trialyard.cli.target import Config, DataDir, Target
-from trialyard.cli.terminal import plain, print_bytes, print_json, say, suggest, table, tell, usd
+from trialyard.cli.terminal import pairs, plain, print_bytes, print_json, say, suggest, table, tell, usd
 from trialyard.cli.trial_text import STATUS_STYLES, print_trial
 from trialyard.client import Client
 
@@ -185,6 +185,8 @@ def _suggest_next(client: Client, target: Target, job_report: Report) -> None:
     commonest = max(job_report.failures, key=job_report.failures.__getitem__, default=None)
     if commonest and (trial := next(client.trials(job_id, status="failed", category=commonest), None)):
         suggest("Look at a failure", target.command("show", trial.id))
+        if commonest == "crashed" and trial.cause:
+            pairs([("Its cause", trial.cause)])
 
 
 def _or_newest(client: Client, job_id: str | None) -> str:

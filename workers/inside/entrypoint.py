@@ -7,10 +7,10 @@ import inspect
 import json
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from functools import cache, reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from .steps import messages_of
 
@@ -18,9 +18,56 @@ _SESSION = "trial"
 
 
 def main() -> None:
-    module, _, name = sys.argv.pop(1).partition(":")
     sys.path[0] = str(Path.cwd())
-    function: Any = reduce(getattr, name.split("."), importlib.import_module(module))
+    if Path("src").is_dir():
+        sys.path.append(str(Path("src").absolute()))
+    try:
+        _converse(_find(sys.argv.pop(1)))
+    except Exception as error:
+        _explain(error)
+        os._exit(1)
+    # A thread that the function left running must not keep the trial waiting.
+    os._exit(0)
+
+
+class _MisfitError(Exception):
+    """The function is not as an entrypoint must be, which no traceback would explain."""
+
+
+def _explain(error: Exception) -> None:
+    import traceback
+
+    if isinstance(error, _MisfitError):
+        lines = [f"{error}\n"]
+    else:
+        told = traceback.TracebackException.from_exception(error)
+        ours = (__file__, importlib.__file__, "<frozen importlib")
+        told.stack[:] = [frame for frame in told.stack if not frame.filename.startswith(ours)]
+        lines = list(told.format())
+    if isinstance(error, ModuleNotFoundError):
+        lines.append(
+            "It is in neither the pipeline's folder nor a package that a requirements.txt there lists.\n"
+        )
+    # The program may have replaced or closed sys.stderr.
+    os.write(2, "".join(lines).encode(errors="backslashreplace"))
+
+
+def _find(entrypoint: str) -> Callable[..., Any]:
+    module, _, path = entrypoint.partition(":")
+    found: Any = importlib.import_module(module)
+    try:
+        found = reduce(getattr, path.split("."), found)
+    except AttributeError as error:
+        raise _MisfitError(f"the entrypoint {entrypoint} was not found: {error}") from None
+    if not callable(found):
+        kind = type(found).__name__
+        raise _MisfitError(
+            f"{entrypoint} is of type {kind}: name a function that calls it and returns the reply"
+        )
+    return cast("Callable[..., Any]", found)
+
+
+def _converse(function: Callable[..., Any]) -> None:
     given, context = _read("TRIALYARD_INPUT"), _read("TRIALYARD_CONTEXT")
     customer = os.environ.get("TRIALYARD_CUSTOMER_URL")
     messages = messages_of(given) if given != "" else []
@@ -41,8 +88,6 @@ def main() -> None:
         said = _words(reply)
         messages.append({"role": "assistant", "content": said})
     Path(os.environ["TRIALYARD_OUTPUT"]).write_text(json.dumps(reply, default=_as_json), encoding="utf-8")
-    # A thread that the function left running must not keep the trial waiting.
-    os._exit(0)
 
 
 def _read(variable: str) -> Any:
@@ -59,8 +104,28 @@ def _call(function: Callable[..., Any], offered: dict[str, Any]) -> Any:
             positional.append(offered.get(parameter.name, offered["message"]))
         elif parameter.name in offered:
             named[parameter.name] = offered[parameter.name]
+        elif parameter.default is parameter.empty and not hasattr(function, "__wrapped__"):
+            raise _MisfitError(
+                f"the function's parameter {parameter.name!r} needs a default, "
+                f"or one of these names: {', '.join(sorted(offered))}"
+            )
     returned = function(*positional, **named)
-    return _loop().run_until_complete(returned) if inspect.isawaitable(returned) else returned
+    if inspect.isawaitable(returned):
+        returned = _loop().run_until_complete(returned)
+    if inspect.isasyncgen(returned):
+        return _joined(_loop().run_until_complete(_gathered(returned)))
+    return _joined(list(returned)) if inspect.isgenerator(returned) else returned
+
+
+async def _gathered(pieces: AsyncIterator[Any]) -> list[Any]:
+    return [piece async for piece in pieces]
+
+
+def _joined(pieces: list[Any]) -> str:
+    for piece in pieces:
+        if not isinstance(piece, str):
+            raise _MisfitError(f"the function yielded a value of type {type(piece).__name__}, and not text")
+    return "".join(pieces)
 
 
 @cache
@@ -81,7 +146,7 @@ def _words(reply: Any) -> str:
 def _as_json(value: Any) -> Any:
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json")
-    raise TypeError(f"the function returned a value of type {type(value).__name__}, which is not JSON")
+    raise _MisfitError(f"the function returned a value of type {type(value).__name__}, which is not JSON")
 
 
 def _tell(url: str, said: str | None) -> Any:

@@ -79,6 +79,7 @@ def _variables(url: str, order: dict[str, Any]) -> dict[str, str]:
         **dict.fromkeys(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "AZURE_OPENAI_ENDPOINT"), url),
         **dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "AZURE_OPENAI_API_KEY"), _DUMMY_KEY),
         "OPENAI_API_VERSION": "2024-10-21",
+        **order["env"],
     }
     # With it, a script could not import the modules beside it.
     variables.pop("PYTHONSAFEPATH", None)

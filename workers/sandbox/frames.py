@@ -70,6 +70,7 @@ class RunProgram(Value):
     type: Literal["program"] = "program"
     command: tuple[str, ...]
     entrypoint: str | None
+    env: dict[str, str] = Field(default_factory=dict)
     has_customer: bool
     has_tools: bool
     files: dict[str, str]

@@ -53,6 +53,7 @@ class ProgramRun:
             RunProgram(
                 command=self._program.command,
                 entrypoint=self._program.entrypoint,
+                env=self._program.env,
                 has_customer=self._desk.has_customer,
                 has_tools=self._desk.has_tools,
                 files={path: base64.b64encode(raw).decode() for path, raw in files.items()},
