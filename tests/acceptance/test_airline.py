@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from tests import airline
-from tests.service import billed
+from tests.service import billed, ok
 
 
 def test_the_published_verdicts_and_figures_come_out(service, model, reference_data, tmp_path):
@@ -14,7 +14,8 @@ def test_the_published_verdicts_and_figures_come_out(service, model, reference_d
     runs = airline.recorded_runs(clone)
     model.handler = airline.playing(runs)
 
-    report = service.run(service.push("airline", airline.prepare(clone, tmp_path)), trials=4)
+    reference = service.push("airline", airline.prepare(clone, tmp_path))
+    report = service.run(reference, trials=4)
 
     trials = service.trials(report["job_id"])
     assert {(trial["case_id"], trial["index"]): trial["status"] for trial in trials} == {
@@ -40,3 +41,14 @@ def test_the_published_verdicts_and_figures_come_out(service, model, reference_d
     assert {name: step["calls"] for name, step in report["steps"].items()} == calls
     assert Counter(seen.step for seen in model.requests) == calls
     assert Decimal(report["cost_usd"]) == billed(model.requests)
+
+    audit = ok(service.http.get(f"/v1/test-sets/{reference.replace('@', '/versions/')}/audit"))["checks"]
+    tasks = {case_id: run["info"]["task"] for (case_id, _), run in runs.items()}
+    reads = ("get_", "list_", "search_", "calculate", "think", "transfer_")
+    assert {flaw["case_id"] for flaw in audit["doing_nothing"]["flaws"]} == {
+        case_id
+        for case_id, task in tasks.items()
+        if not task["outputs"] and all(action["name"].startswith(reads) for action in task["actions"])
+    }
+    assert (audit["doing_nothing"]["found"], audit["doing_nothing"]["clear"]) == (19, 31)
+    assert [one["count"] for one in audit["every_model_fails"]["unchecked"]] == [14]
