@@ -3,9 +3,10 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query
-from fastapi.responses import StreamingResponse
+from fastapi.responses import HTMLResponse, StreamingResponse
 
 from api.parameters import Asker, Database, Paging
+from api.web.report_file import report_file
 from orchestrator.database.engine import snapshot
 from orchestrator.jobs import dry_run, ending, queries, revising, submission
 from orchestrator.jobs.spec import JobSpec, RegradeSpec, RetrySpec
@@ -86,6 +87,15 @@ def get_report(
 ) -> Report:
     """While the job runs, the report so far."""
     return reports.get_report(engine, caller, job_id, revision)
+
+
+@router.get("/{job_id}/report/html", response_class=HTMLResponse)
+def get_html_report(
+    job_id: str, engine: Database, caller: Asker, revision: Annotated[int | None, Query(ge=1)] = None
+) -> HTMLResponse:
+    """One file that needs no other, with the cases and some failing trials. It has no held-out case."""
+    page = report_file(engine, caller, job_id, revision)
+    return HTMLResponse(page, headers={"Content-Disposition": f'attachment; filename="report-{job_id}.html"'})
 
 
 @router.get("/{job_id}/recording", response_class=StreamingResponse)

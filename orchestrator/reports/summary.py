@@ -50,7 +50,7 @@ def _summary(cases: Sequence[CaseFacts], trials_per_case: int) -> Summary:
     graded = [trial for trial in trials if trial.is_graded]
     statuses = Counter(trial.status for trial in trials)
     tallies = Counter(_tally(case) for case in cases)
-    case_counts = _case_counts(tallies)
+    case_counts = count_cases(tallies)
     steps = [step for case in cases for step in case.steps]
     cost = _cost(steps)
     idle = [case.passed_by_doing_nothing for case in cases if case.passed_by_doing_nothing is not None]
@@ -65,8 +65,8 @@ def _summary(cases: Sequence[CaseFacts], trials_per_case: int) -> Summary:
             error=statuses["error"],
             skipped=statuses["skipped"],
         ),
-        pass_hat_k=_estimates(pass_hat_k(tallies), len(cases)),
-        pass_at_k=_estimates(pass_at_k(tallies), len(cases)),
+        pass_hat_k=estimates_of(pass_hat_k(tallies), len(cases)),
+        pass_at_k=estimates_of(pass_at_k(tallies), len(cases)),
         cases=case_counts,
         failures=_ranked(trial.category or "other" for trial in trials if trial.status == "failed"),
         errors=_ranked(trial.category or "other" for trial in trials if trial.status == "error"),
@@ -91,11 +91,11 @@ def _tally(case: CaseFacts) -> Tally:
     return Tally(graded=passed + statuses.count("failed"), passed=passed)
 
 
-def _estimates(rates: Mapping[int, Rate], cases: int) -> dict[int, Estimate]:
+def estimates_of(rates: Mapping[int, Rate], cases: int) -> dict[int, Estimate]:
     return {k: Estimate(**rate._asdict(), left_out=cases - rate.cases) for k, rate in rates.items()}
 
 
-def _case_counts(tallies: Mapping[Tally, int]) -> CaseCounts:
+def count_cases(tallies: Mapping[Tally, int]) -> CaseCounts:
     counts: Counter[str] = Counter()
     for tally, cases in tallies.items():
         if not tally.graded:
@@ -168,7 +168,7 @@ def _by_step(
             model=group[0].model if group else None,
             ran=len(run.seconds),
             skipped=run.skipped,
-            accuracy=_estimates(pass_hat_k(run.tallies), len(cases)).get(1),
+            accuracy=estimates_of(pass_hat_k(run.tallies), len(cases)).get(1),
             first_wrong=first_wrong[name],
             seconds=_spread_if_any(run.seconds),
         )

@@ -51,6 +51,9 @@ def jobs(
 def report(
     job_id: JobOrNewest = None,
     revision: Annotated[int | None, typer.Option(min=1, help="An earlier revision of the report.")] = None,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write it, with failing trials, as one web page.")
+    ] = None,
     as_json: AsJson = False,
     data_dir: DataDir = None,
     config: Config = None,
@@ -58,7 +61,11 @@ def report(
     """Print a job's report. Exits with 3 if the job is incomplete."""
     target = Target(data_dir, config)
     with target.connect() as client:
-        present(client, target, client.report(_or_newest(client, job_id), revision=revision), as_json)
+        found = client.report(_or_newest(client, job_id), revision=revision)
+        if html:
+            html.write_bytes(client.html_report(found.job_id, revision=found.revision))
+            tell(f"Wrote {html}.")
+        present(client, target, found, as_json)
 
 
 def trials(
