@@ -214,8 +214,9 @@ class Service:
         return ok(self.http.post(f"/v1/jobs/{job_id}/{action}", json=fields or None))
 
     def cancel_all(self):
-        for (job_id,) in self.sql("SELECT id FROM jobs WHERE finished_at IS NULL AND project = 'default'"):
-            self.act(job_id, "cancel")
+        running = "SELECT id, test_set_id FROM jobs WHERE finished_at IS NULL AND project = 'default'"
+        for job_id, test_set_id in self.sql(running):
+            ok(self.http.post(f"/v1/{'jobs' if test_set_id else 'builds'}/{job_id}/cancel"))
 
     def everything_kept(self):
         """Every row of every table, and every log, as text."""

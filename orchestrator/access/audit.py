@@ -10,7 +10,7 @@ from orchestrator.access.tables import audit_log
 from orchestrator.access.views import AuditEntry
 from orchestrator.alerts.tables import alerts
 from orchestrator.database.pages import Window, read_page
-from orchestrator.jobs.tables import jobs
+from orchestrator.jobs.tables import IS_EVAL, jobs
 from orchestrator.shapes import Page
 from orchestrator.testsets.tables import cases
 from orchestrator.text import storable
@@ -48,7 +48,7 @@ def has_held_out(
 ) -> bool:
     """Whether any of these jobs, this trial or this test-set version involves a held-out case."""
     mine = jobs.c.project == caller.project
-    ran = sa.select(jobs.c.plan).where(mine, jobs.c.id.in_(job_ids))
+    ran = sa.select(jobs.c.plan).where(mine, IS_EVAL, jobs.c.id.in_(job_ids))
     if job_ids and any(plan["holdout"] != "exclude" for plan in db.scalars(ran)):
         return True
     if trial_id is not None:

@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
 from orchestrator.access.tables import projects
+from orchestrator.builds.views import BuildPlan
 from orchestrator.calls.tables import budgets, funds
 from orchestrator.errors import BadInputError
 from orchestrator.jobs.tables import jobs
@@ -55,7 +56,7 @@ def find(db: sa.Connection, project: str, kind: Kind, name: str, month: date = _
     return None if row is None else Fund(row.id, row.limit_usd, row.spent_usd)
 
 
-def for_job(db: sa.Connection, project: str, plan: Plan, given: Iterable[int]) -> list[int]:
+def for_job(db: sa.Connection, project: str, plan: Plan | BuildPlan, given: Iterable[int]) -> list[int]:
     """The given funds and the project's own. A month's fund that is over gives way to this month's."""
     ids = set()
     for row in db.execute(sa.select(funds).where(funds.c.id.in_(given), funds.c.kind != "project")).all():

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from pydantic import JsonValue
 
-from orchestrator.testsets.cases import Case, Expected
+from orchestrator.testsets.cases import Case, Edit, Expected
 from orchestrator.testsets.environment import Change
 from orchestrator.testsets.pointers import Keys, index_of, keys_of, pointer_to
 
@@ -34,7 +34,11 @@ def after(state: State, changes: Iterable[Change]) -> State:
 
 
 def setup_of(case: Case) -> tuple[Change, ...]:
-    return tuple(Change(path=keys_of(one.path), value=one.value, removed=one.remove) for one in case.setup)
+    return changes_of(case.setup)
+
+
+def changes_of(edits: Iterable[Edit]) -> tuple[Change, ...]:
+    return tuple(Change(path=keys_of(one.path), value=one.value, removed=one.remove) for one in edits)
 
 
 def start_of(case: Case, state: State) -> State:

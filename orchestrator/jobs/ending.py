@@ -20,10 +20,14 @@ def cancel(db: sa.Connection, caller: Caller, job_id: str) -> None:
     """End the job now, whether or not its workers are alive to hear of it. An ended job stays as it is."""
     caller.require("runner")
     if job_row(db, caller, job_id, lock=True).finished_at is None:
-        reason = {"stop_kind": "cancelled", "stop_cause": f"cancelled by {caller.name}"}
-        db.execute(sa.update(jobs).where(jobs.c.id == job_id).values(reason))
-        queue.skip_trials(db, job_id, "cancelled", running_too=True)
-        _close(db, job_id, "cancelled")
+        cancel_locked(db, caller, job_id)
+
+
+def cancel_locked(db: sa.Connection, caller: Caller, job_id: str) -> None:
+    reason = {"stop_kind": "cancelled", "stop_cause": f"cancelled by {caller.name}"}
+    db.execute(sa.update(jobs).where(jobs.c.id == job_id).values(reason))
+    queue.skip_trials(db, job_id, "cancelled", running_too=True)
+    _close(db, job_id, "cancelled")
 
 
 def stop(db: sa.Connection, job_id: str, revision: int, kind: StopKind, cause: str) -> None:

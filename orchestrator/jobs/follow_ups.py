@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from orchestrator.jobs.spec import MAX_TRIALS_PER_JOB
-from orchestrator.jobs.tables import jobs
+from orchestrator.jobs.tables import IS_EVAL, jobs
 from orchestrator.jobs.views import Plan
 from orchestrator.trials.tables import trials
 from orchestrator.work import queue
@@ -11,7 +11,9 @@ from orchestrator.work import queue
 
 def add(db: sa.Connection, job_id: str) -> bool:
     """Queue them, unless the job has had them or wants none. The job must be locked."""
-    job = db.execute(sa.select(jobs.c.plan, jobs.c.revision).where(jobs.c.id == job_id)).one()
+    job = db.execute(sa.select(jobs.c.plan, jobs.c.revision).where(jobs.c.id == job_id, IS_EVAL)).first()
+    if job is None:
+        return False
     plan = Plan.model_validate(job.plan)
     mine = trials.c.job_id == job_id
     # Only in the first revision: grading again must not call the pipeline's models.

@@ -30,7 +30,7 @@ def submit(
     """Store the job and its trials, and return its id. A key that was used before returns that job's."""
     caller.require("runner")
     spec_hash = digest(spec.model_dump(mode="json", exclude_defaults=True))
-    if earlier := _submitted_before(db, caller, idempotency_key, spec_hash):
+    if earlier := submitted_before(db, caller, idempotency_key, spec_hash):
         return earlier
     planned = make_plan(db, caller, spec)
     job_id = secrets.token_hex(8)
@@ -48,7 +48,7 @@ def submit(
     )
     db.execute(row.on_conflict_do_nothing(index_elements=["project", "idempotency_key"]))
     # Two requests with one key can both get this far. The second waits on the insert, and finds the first.
-    if (winner := _submitted_before(db, caller, idempotency_key, spec_hash)) and winner != job_id:
+    if (winner := submitted_before(db, caller, idempotency_key, spec_hash)) and winner != job_id:
         return winner
     shared = funds.for_job(db, caller.project, planned.plan, fund_ids)
     db.execute(insert(budgets).values(job_id=job_id, limit_usd=planned.plan.budget_usd, fund_ids=shared))
@@ -57,7 +57,7 @@ def submit(
     return job_id
 
 
-def _submitted_before(db: sa.Connection, caller: Caller, key: str | None, spec_hash: str) -> str | None:
+def submitted_before(db: sa.Connection, caller: Caller, key: str | None, spec_hash: str) -> str | None:
     if key is None:
         return None
     row = db.execute(

@@ -13,8 +13,9 @@ jobs = sa.Table(
     sa.Column("status", sa.Text, nullable=False, server_default="queued"),
     sa.Column("revision", sa.Integer, nullable=False, server_default="1"),
     sa.Column("plan", Json, nullable=False),
-    sa.Column("test_set_id", sa.ForeignKey(versions.c.id), nullable=False),
-    sa.Column("graded_against_id", sa.ForeignKey(versions.c.id), nullable=False),
+    # A build has neither, which keeps it out of whatever reads jobs by their test set.
+    sa.Column("test_set_id", sa.ForeignKey(versions.c.id)),
+    sa.Column("graded_against_id", sa.ForeignKey(versions.c.id)),
     sa.Column("pipeline_id", sa.ForeignKey(versions.c.id)),
     # Only a worker that has all of these claims the job's trials.
     sa.Column("providers", sa.ARRAY(sa.Text), nullable=False),
@@ -40,4 +41,7 @@ jobs = sa.Table(
     one_of("status", "queued", "running", "finished", "cancelled", "stopped"),
     one_of("closing", "drain", "halt"),
     sa.CheckConstraint("(finished_at IS NULL) = (status IN ('queued', 'running'))", name="finished_at"),
+    sa.CheckConstraint("(test_set_id IS NULL) = (graded_against_id IS NULL)", name="test_set"),
 )
+
+IS_EVAL = jobs.c.test_set_id.is_not(None)

@@ -11,7 +11,7 @@ from sqlalchemy.dialects.postgresql import insert
 from orchestrator.access.caller import Caller
 from orchestrator.errors import ConflictError, NotFoundError
 from orchestrator.jobs.queries import job_row
-from orchestrator.jobs.tables import jobs
+from orchestrator.jobs.tables import IS_EVAL, jobs
 from orchestrator.pipelines.steps import JUDGE
 from orchestrator.reviews.queue import WAITING
 from orchestrator.reviews.spec import ReplySpec, SampleSpec
@@ -63,7 +63,7 @@ def add_trial(db: sa.Connection, caller: Caller, trial_id: int, source: Source) 
     """The id of its review. A trial is queued once for each grade that it has had."""
     caller.require("runner")
     this = sa.select(trials.c.status, _GRADED.label("graded"), _REVISION.scalar_subquery().label("revision"))
-    this = this.join_from(trials, jobs).where(jobs.c.project == caller.project, visible_to(caller))
+    this = this.join_from(trials, jobs).where(jobs.c.project == caller.project, IS_EVAL, visible_to(caller))
     # The lock keeps the job from being graded again, by another judge, between these statements.
     trial = db.execute(this.where(trials.c.id == trial_id).with_for_update(of=jobs, read=True)).first()
     if trial is None:

@@ -10,7 +10,7 @@ from orchestrator.calls.tables import calls
 from orchestrator.database.pages import Window, read_page
 from orchestrator.errors import NotFoundError
 from orchestrator.jobs.queries import job_row
-from orchestrator.jobs.tables import jobs
+from orchestrator.jobs.tables import IS_EVAL, jobs
 from orchestrator.retention.gaps import REMOVAL
 from orchestrator.scenarios.levels import level_of
 from orchestrator.shapes import Page
@@ -56,7 +56,7 @@ def get_trial(db: sa.Connection, caller: Caller, trial_id: int) -> TrialDetail:
     row = db.execute(
         _TRIALS.add_columns(trials.c.record, jobs.c.graded_against_id, REMOVAL.label("removed_by"))
         .join(jobs)
-        .where(trials.c.id == trial_id, jobs.c.project == caller.project, visible_to(caller))
+        .where(trials.c.id == trial_id, jobs.c.project == caller.project, IS_EVAL, visible_to(caller))
     ).first()
     if row is None:
         raise NotFoundError(f"there is no trial {trial_id}")

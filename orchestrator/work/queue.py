@@ -99,7 +99,7 @@ _FINISH = sa.text(f"""
     )
     INSERT INTO grades (trial_id, revision, graded_against_id, status, body)
     SELECT trial.id, revision, graded_against_id, :status, CAST(:body AS json)
-    FROM trial JOIN jobs ON jobs.id = trial.job_id
+    FROM trial JOIN jobs ON jobs.id = trial.job_id WHERE graded_against_id IS NOT NULL
 """)
 
 _FINISH_CHECK = sa.text(f"""
@@ -142,7 +142,8 @@ class TrialClaim:
     lease: Lease
     job_id: str
     revision: int
-    graded_against_id: int
+    graded_against_id: int | None
+    """None for a build."""
     trial_id: int
     case_id: str
     index: int

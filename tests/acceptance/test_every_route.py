@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests import broadband
 from tests.service import eventually, jsonl, ok
 
 ROLES = ("scraper", "viewer", "runner", "admin")
@@ -31,6 +32,7 @@ COMPARISON = JOB | {
     "requirements": {"min_accuracy": 0.1},
     "budget_usd": 5,
 }
+BUILD = broadband.spec(name=NAME, tools=broadband.TOOLS[:1], budget_usd=0)
 CANDIDATE = {"input": "A stripe- or two.", "confirmed": {"site": "Hull"}}
 BODIES = {
     "submit_job": JOB,
@@ -39,6 +41,8 @@ BODIES = {
     "create_schedule": SCHEDULE,
     "apply_schedule": SCHEDULE,
     "start_comparison": COMPARISON,
+    "start_build": BUILD,
+    "resume_build": {"budget_usd": 0},
     "dry_run_comparison": COMPARISON,
     "override_rule": {"rule": "min_pass_hat_k.1", "reason": "Known."},
     "create_token": {"name": "another", "role": "viewer"},
@@ -81,6 +85,7 @@ def owned(service):
         BODIES["accept_candidates"] = {"candidates": [candidate_id]}
         review = ok(service.http.post(f"/v1/trials/{service.trials(job_id)[0]['id']}/review"))
         return {
+            "build_id": ok(service.http.post("/v1/builds", json=BUILD))["id"],
             "review_id": review["id"],
             "candidate_id": candidate_id,
             "name": NAME,
@@ -112,7 +117,7 @@ def test_every_route_needs_its_role_and_keeps_projects_apart(service, owned):
     clients = {role: service.client_with(role, "owners") for role in ROLES}
     clients |= {"outsider": service.client_with("admin", "outsiders"), "stranger": service.client("wrong")}
     secrets = re.compile(
-        "|".join(["stripe-", *(owned[key] for key in ("job_id", "baseline_id", "comparison_id"))])
+        "|".join(["stripe-", *(owned[key] for key in ("job_id", "baseline_id", "comparison_id", "build_id"))])
     )
 
     for action, method, path in (route for route in routes if route[0] not in OPEN):

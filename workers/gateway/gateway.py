@@ -3,8 +3,9 @@
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from typing import Self
 from urllib.parse import quote
 
 import sqlalchemy as sa
@@ -47,18 +48,35 @@ class Timed:
     """In seconds, comparable among the calls that one attempt sent. None for a recording's."""
 
 
+@dataclass(frozen=True)
+class Terms:
+    """What a trial may ask of models."""
+
+    models: Mapping[str, StepModel]
+    """By step."""
+    cap: Decimal
+    most_calls: int
+    recording_ids: Mapping[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, job: JobSetup) -> Self:
+        plan = job.plan
+        most_calls = job.pipeline.most_calls(plan.caps.steps) + len(GRADING_STEPS & plan.models.keys())
+        return cls(plan.models, plan.caps.usd, most_calls, job.recording_ids)
+
+
 class Gateway:
     def __init__(
         self,
         engine: sa.Engine,
         endpoints: Mapping[str, Endpoint],
-        job: JobSetup,
+        terms: Terms,
         claim: TrialClaim,
         hold: Hold,
     ) -> None:
         self._engine = engine
         self._endpoints = endpoints
-        self._job = job
+        self._terms = terms
         self._claim = claim
         self._hold = hold
         self._history = History(Decimal(0), {})
@@ -68,11 +86,8 @@ class Gateway:
                 self._history = journal.history(db, claim.trial_id)
                 sent = sa.select(calls.c.id, calls.c.started_at).filter_by(trial_id=claim.trial_id)
                 self._sent_at = {row.id: row.started_at.timestamp() for row in db.execute(sent)}
-        most_calls = job.pipeline.most_calls(job.plan.caps.steps) + len(
-            GRADING_STEPS & job.plan.models.keys()
-        )
-        purse = Purse(job.plan.caps.usd, self._history.spent)
-        self._pipeline_ledger = Ledger(engine, claim, purse, hold.interrupt, most_calls)
+        purse = Purse(terms.cap, self._history.spent)
+        self._pipeline_ledger = Ledger(engine, claim, purse, hold.interrupt, terms.most_calls)
         # Only the budget limits a grader.
         self._grading_ledger = Ledger(engine, claim, Purse(Decimal("Infinity")), hold.interrupt, 1)
         self._conversations: dict[str, Conversation] = defaultdict(Conversation)
@@ -91,11 +106,11 @@ class Gateway:
 
     def call(self, step: str, request: Request, inspect: Inspect | None = None) -> Answer:
         """A reply that is paid for and committed: an earlier attempt's, if it got one to this request."""
-        return self.answer(self.enter(step, self._job.plan.models[step], request), inspect).answer
+        return self.answer(self.enter(step, self._terms.models[step], request), inspect).answer
 
     def model_for(self, step: str, wishes: Mapping[str, object]) -> StepModel:
         """The step's model, with a program's own settings. Raises ValueError for one that it cannot take."""
-        model = self._job.plan.models[step]
+        model = self._terms.models[step]
         provider = None if model.recording else self._endpoints[model.settings.provider].settings
         kind, api = (provider.kind, provider.api) if provider else (REPLAY, None)
         return model.model_copy(update={"settings": with_wishes(model.settings, wishes, kind, api)})
@@ -154,7 +169,7 @@ class Gateway:
         )
 
     def _replay(self, step: str, model: StepModel, prepared: Prepared, position: int) -> Answer:
-        version_id = self._job.recording_ids[step]
+        version_id = self._terms.recording_ids[step]
         if version_id not in self._recorded:
             with statement(self._engine) as db:
                 trial = recordings.load_trial(db, version_id, self._claim.case_id, self._claim.index)

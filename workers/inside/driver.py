@@ -1,4 +1,4 @@
-"""Does what the worker's first frame asks: runs a pipeline, checks an environment, grades, or echoes."""
+"""Does what the worker's first frame asks: runs a pipeline, checks or builds, grades, or echoes."""
 
 from __future__ import annotations
 
@@ -48,6 +48,10 @@ def _answer(wire: Wire, request: dict[str, Any]) -> None:
         from .grader import grade
 
         grade(wire, request)
+    elif request["type"] == "build":
+        from .workshop import work
+
+        work(wire, request)
     elif request["type"] == "probe":
         wire.send(request)
     else:

@@ -20,10 +20,11 @@ from orchestrator.testsets.store import load_case
 from orchestrator.work import queue
 from orchestrator.work.lease import LeaseLostError
 from orchestrator.work.queue import CheckClaim, TrialClaim
+from workers.builds.builder import run_build
 from workers.dependencies.index import PackagesError, UnsatisfiedError
 from workers.dependencies.installer import Installer
 from workers.gateway.endings import FaultError, JobStopError
-from workers.gateway.gateway import Gateway
+from workers.gateway.gateway import Gateway, Terms
 from workers.gateway.sending import Endpoint
 from workers.interrupt import Interrupt, InterruptedWorkError
 from workers.leases import Hold, Leases
@@ -67,25 +68,27 @@ class Runner:
             return False
         with self._leases.holding(claim.lease) as hold, suppress(LeaseLostError):
             try:
-                if isinstance(claim, TrialClaim):
-                    self._run_trial(claim, hold)
-                else:
+                if isinstance(claim, CheckClaim):
                     self._run_check(claim, hold)
+                elif claim.graded_against_id is None:
+                    self._run_build(claim, hold)
+                else:
+                    self._run_trial(claim, claim.graded_against_id, hold)
             except Exception as error:
                 self._end_early(claim, hold, error)
         return True
 
-    def _run_trial(self, claim: TrialClaim, hold: Hold) -> None:
+    def _run_trial(self, claim: TrialClaim, version_id: int, hold: Hold) -> None:
         job = self._library.job(claim.job_id, claim.revision)
-        test_set = self._library.test_set(claim.graded_against_id)
+        test_set = self._library.test_set(version_id)
         with statement(self._engine) as db:
-            stored = load_case(db, claim.graded_against_id, claim.case_id)
+            stored = load_case(db, version_id, claim.case_id)
         case, content = stored.case, test_set.content
         start = start_of(case, test_set.start)
         context = graders.Context(content.manifest, start, stored.end_state, content.needs)
         if cause := graders.broken(case.expected, context):
             raise FaultError("broken_case", cause, retry=False)
-        gateway = Gateway(self._engine, self._endpoints, job.setup, claim, hold)
+        gateway = Gateway(self._engine, self._endpoints, Terms.of(job.setup), claim, hold)
         attachments = cache(partial(self._library.with_bytes, stored.attached.files))
 
         image = partial(self._images.of_job, claim.job_id, job.setup.plan.image, hold.interrupt)
@@ -105,18 +108,22 @@ class Runner:
         source = source_of(case, stored.attached, record)
         consultant = Consultant(
             gateway,
-            lambda: opener(self._library.grader_files(claim.graded_against_id)),
+            lambda: opener(self._library.grader_files(version_id)),
             case,
             record,
             stored.attached,
             attachments,
             has_environment=content.environment_hash is not None,
         )
-        with examining(lambda: opener(self._library.health_files(claim.graded_against_id)), case) as examine:
+        with examining(lambda: opener(self._library.health_files(version_id)), case) as examine:
             context = replace(context, source=source, consult=consultant, examine=examine)
             grade = graders.grade(record, case.expected, context)
         with statement(self._engine) as db:
             queue.finish(db, claim.lease, grade, gateway.spent)
+
+    def _run_build(self, claim: TrialClaim, hold: Hold) -> None:
+        image = partial(self._images.of_job, claim.job_id, None, hold.interrupt)
+        run_build(self._engine, self._endpoints, partial(self._open, hold, image), claim, hold)
 
     def _upstream(self, claim: TrialClaim, inheritance: Inheritance | None) -> Upstream:
         if inheritance is None:
