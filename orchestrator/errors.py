@@ -12,11 +12,13 @@ RefusalError
 
 import difflib
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 MAX_PROBLEMS = 20
+
+M = TypeVar("M", bound=BaseModel)
 
 Complaint = Mapping[str, Any]
 
@@ -90,6 +92,14 @@ class ConflictError(RefusalError):
 
 class UnavailableError(RefusalError):
     pass
+
+
+def validated(shape: type[M], value: Any, *, file: str | None = None, line: int | None = None) -> M:
+    """Raises BadInputError."""
+    try:
+        return shape.model_validate(value)
+    except ValidationError as error:
+        raise BadInputError(*problems_of(error, file=file, line=line)) from None
 
 
 def problems_of(error: ValidationError, *, file: str | None = None, line: int | None = None) -> list[Problem]:

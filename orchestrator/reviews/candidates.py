@@ -121,6 +121,13 @@ def count_open(db: sa.Connection, caller: Caller) -> dict[str, int]:
     return dict(sorted(rows.all()))
 
 
+def next_open(db: sa.Connection, caller: Caller, test_set: str, after: int) -> int | None:
+    """After the last comes the first again."""
+    query = sa.select(candidates.c.id).filter_by(test_set=test_set, status="open")
+    query = query.where(_visible_to(caller), candidates.c.id != after)
+    return db.scalar(query.order_by(candidates.c.id < after, candidates.c.id).limit(1))
+
+
 def resolve(db: sa.Connection, caller: Caller, candidate_id: int, spec: ResolveSpec) -> Candidate:
     row = _open_row(db, caller, candidate_id)
     basis, case, attached = basis_of(db, caller, row.test_set), case_of(row), attached_of(row)

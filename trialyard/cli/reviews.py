@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
 
 import typer
-from pydantic import BaseModel, ValidationError
 
 from orchestrator.documents import read_json, read_json_lines, read_yaml
-from orchestrator.errors import BadInputError, Problem, problems_of
+from orchestrator.errors import BadInputError, Problem, validated
 from orchestrator.reviews.spec import (
     MAX_ACCEPTED_AT_ONCE,
     AcceptSpec,
@@ -38,8 +37,6 @@ from trialyard.cli.terminal import counted, print_json, say, suggest, tell
 from trialyard.client import ServiceError
 from trialyard.reviews import Reviews
 
-M = TypeVar("M", bound=BaseModel)
-
 _PANEL = "Grow the test set"
 
 commands = typer.Typer()
@@ -63,7 +60,7 @@ def post_candidates(
 ) -> None:
     """Post confirmed requests, or whole cases. Posting a file again adds nothing twice."""
     lines = read_json_lines(str(path), path.read_bytes())
-    specs = [(line, _valid(CandidateSpec, value, file=str(path), line=line)) for line, value in lines]
+    specs = [(line, validated(CandidateSpec, value, file=str(path), line=line)) for line, value in lines]
     if not specs:
         raise BadInputError.at("has no candidates", file=str(path))
     with _reviews(data_dir) as reviews:
@@ -101,7 +98,7 @@ def resolve_candidate(
     data_dir: DataDir = None,
 ) -> None:
     """Settle the values that the input does not support."""
-    spec = _valid(ResolveSpec, {"fields": dict(way.rpartition("=")[::2] for way in ways)})
+    spec = validated(ResolveSpec, {"fields": dict(way.rpartition("=")[::2] for way in ways)})
     with _reviews(data_dir) as reviews:
         (print_json if as_json else print_candidate)(reviews.resolve(candidate_id, spec))
 
@@ -117,7 +114,7 @@ def edit_candidate(
     if path.suffix.lower() in (".yaml", ".yml"):
         case = read_yaml(str(path), path.read_bytes(), CaseSpec)
     else:
-        case = _valid(CaseSpec, read_json(str(path), path.read_bytes()), file=str(path))
+        case = validated(CaseSpec, read_json(str(path), path.read_bytes()), file=str(path))
     with _reviews(data_dir) as reviews:
         (print_json if as_json else print_candidate)(reviews.edit(candidate_id, case))
 
@@ -142,7 +139,9 @@ def accept_candidates(
         ids = ids or [one.id for one in islice(filter(_is_ready, waiting), MAX_ACCEPTED_AT_ONCE)]
         if not ids:
             raise BadInputError.at(f"no candidate for {test_set} is ready")
-        version = client.reviews.accept(test_set, _valid(AcceptSpec, {"candidates": ids, "holdout": holdout}))
+        version = client.reviews.accept(
+            test_set, validated(AcceptSpec, {"candidates": ids, "holdout": holdout})
+        )
     if as_json:
         print_json(version)
     else:
@@ -155,7 +154,7 @@ def accept_candidates(
 def reject_candidate(candidate_id: CandidateId, reason: str = "", data_dir: DataDir = None) -> None:
     """Keep a candidate out. Posted again, it stays rejected."""
     with _reviews(data_dir) as reviews:
-        reviews.reject(candidate_id, _valid(RejectSpec, {"reason": reason}).reason)
+        reviews.reject(candidate_id, validated(RejectSpec, {"reason": reason}).reason)
     say(f"Rejected candidate {candidate_id}.")
 
 
@@ -176,7 +175,7 @@ def sample_job(
     data_dir: DataDir = None,
 ) -> None:
     """Put a random sample of a job's trials in the queue."""
-    spec = _valid(SampleSpec, {"per_case": per_case} | ({"trials": trials} if trials else {}))
+    spec = validated(SampleSpec, {"per_case": per_case} | ({"trials": trials} if trials else {}))
     with _reviews(data_dir) as reviews:
         sampled = reviews.sample(job_id, spec)
     say(f"Queued {counted(sampled.queued, 'trial')}. {sampled.note or ''}".rstrip())
@@ -229,7 +228,9 @@ def label_review(
     data_dir: DataDir = None,
 ) -> None:
     """Mark a result right or wrong."""
-    spec = _valid(LabelSpec, {"verdict": verdict, "fault": fault, "breaks": _positions(breaks), "note": note})
+    spec = validated(
+        LabelSpec, {"verdict": verdict, "fault": fault, "breaks": _positions(breaks), "note": note}
+    )
     target = Target(data_dir)
     with target.connect() as client:
         labelled = (client.reviews.label_trial if trial else client.reviews.label)(review_id, spec)
@@ -260,13 +261,6 @@ def list_judges(test_set: OfTestSet = None, as_json: AsJson = False, data_dir: D
 def _reviews(data_dir: Path | None) -> Iterator[Reviews]:
     with Target(data_dir).connect() as client:
         yield client.reviews
-
-
-def _valid(shape: type[M], value: Any, *, file: str | None = None, line: int | None = None) -> M:
-    try:
-        return shape.model_validate(value)
-    except ValidationError as error:
-        raise BadInputError(*problems_of(error, file=file, line=line)) from None
 
 
 def _post(reviews: Reviews, test_set: str, spec: CandidateSpec, file: str, line: int) -> Candidate:
