@@ -122,8 +122,9 @@ class Work(Value):
 
     @property
     def repeats_output(self) -> bool:
-        """Whether the turns end with the output, so that it need not be shown again."""
-        return bool(self.turns) and isinstance(last := self.turns[-1], Speech) and last.text == self.output
+        """Whether the turns show all the output that there is, so that it need not be shown again."""
+        said = [turn.text for turn in self.turns if isinstance(turn, Speech) and turn.role == "agent"]
+        return bool(self.turns) and self.output in (None, *said[-1:])
 
 
 class Condition(Value):

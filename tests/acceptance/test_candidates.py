@@ -224,6 +224,7 @@ def test_what_was_learned_after_real_conversations_is_flagged(desk, reference_da
         caught += len(absent & flagged(row, "confirmed_later"))
         known += sum(map(bool, row["known_so_far"].values()))
         false_alarms += len(flagged(row, "known_so_far"))
+    print(f"flagged {caught} of {lacking} learned later, and {false_alarms} of {known} known")
     assert (lacking, known) == (143, 278)
     assert caught >= 130
     assert false_alarms <= 5

@@ -150,6 +150,7 @@ def test_blind_labels_measure_a_judge_and_a_wrong_one_becomes_a_case(desk, servi
     press(page, "Save")
     expect(page.get_by_role("alert")).to_contain_text("Nothing was changed")
     expect(editor).to_have_value(stricter + "</textarea>" + MARKUP)
+    expect(page.get_by_role("button", name="Accept")).to_have_count(0)
     check(page, "editing")
     editor.fill(stricter)
     press(page, "Save")
