@@ -169,10 +169,24 @@ def test_a_later_attempt_is_answered_from_the_journal_and_a_wait_for_a_retry_is_
     assert (trial["record"]["steps"], trial["record"]["runs"][0]["log"]) == (4, "['0', '1', '2']\n")
 
 
-def test_a_program_that_gives_up_on_a_call_that_is_being_retried_has_not_failed(service, model):
+@pytest.mark.parametrize("then", ["raise", "give('Please try later.')"])
+def test_a_program_that_gives_up_on_a_call_that_is_being_retried_has_not_failed(service, model, then):
     tries = itertools.count()
     model.handler = lambda seen: "yes" if next(tries) else Raw(429, headers={"Retry-After": "4"})
-    trial, _ = run(service, "import socket; socket.setdefaulttimeout(2); give(ask('Hi'))")
+    source = f"import socket; socket.setdefaulttimeout(2)\ntry: give(ask('Hi'))\nexcept OSError: {then}"
+    trial, _ = run(service, source)
+    assert (trial["status"], trial["attempts"]) == ("passed", 2), trial["cause"]
+
+
+def test_a_program_that_gives_up_on_a_customer_in_an_outage_has_not_failed(service, model):
+    tries = itertools.count()
+    model.handler = lambda seen: "Add one" if next(tries) else Raw(429, headers={"Retry-After": "3"})
+    source = """
+        import socket; socket.setdefaulttimeout(2)
+        give(post(os.environ["TRIALYARD_CUSTOMER_URL"], {"text": None}))
+        post(os.environ["TRIALYARD_TOOLS_URL"] + "/add", {})
+    """
+    trial, _ = run(service, source, COMMAND, service.counter(input=None, customer="You want one added."))
     assert (trial["status"], trial["attempts"]) == ("passed", 2), trial["cause"]
 
 

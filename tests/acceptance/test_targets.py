@@ -55,6 +55,7 @@ projects = ["payments"]
 
 [targets.down]
 url = "http://127.0.0.1:{closed}"
+send.body = {{ticket = "{{{{ input }}}}"}}
 max_retries = 0
 
 [hosts."127.0.0.2"]
@@ -227,6 +228,7 @@ def test_the_caps_end_a_conversation_and_the_budget_a_job_once_the_cost_is_repor
 
 def test_an_outage_is_an_error_and_no_credential_is_kept(stack):
     service, busy = stack.service, iter([Raw(503), Raw(429)])
+    stream = {"Content-Type": "text/event-stream"}
 
     def handler(asked):
         echo = f"{asked.headers['authorization']} {asked.headers['x-gate']}"
@@ -238,15 +240,16 @@ def test_an_outage_is_an_error_and_no_credential_is_kept(stack):
             "crashes": Raw(500, echo),
             "drops": Drop(),
             "html": Raw(200, "<html>Sign in</html>"),
-            "other-shape": {"error": echo},
+            "other-shape": {"detail": echo},
+            "breaks-off": Raw(200, f"{events}event: error\ndata: {echo}\n\n", stream),
             "moved": Raw(307, headers={"Location": "/elsewhere"}),
             "declines": Raw(422, echo),
             "echoes": {"reply": echo, "cost_usd": -1},
-            "streams": Raw(200, events, {"Content-Type": "text/event-stream"}),
+            "streams": Raw(200, events, stream),
         }.get(asked.case, {"reply": "yes"})
 
     stack.target.handler = handler
-    errors = ("hangs", "crashes", "drops", "html", "other-shape", "moved")
+    errors = ("hangs", "crashes", "drops", "html", "other-shape", "breaks-off", "moved")
     down = ok(job(service, service.questions(1), "down"))["id"]
     report, trials = run(service, named_cases(service, *errors, "busy", "declines", "echoes", "streams"))
 
@@ -270,6 +273,17 @@ def test_an_outage_is_an_error_and_no_credential_is_kept(stack):
     kept = service.everything_kept()
     assert {trials[name]["record"]["output"] for name in ("echoes", "streams")} == {"Bearer [key] [key]"}
     assert [word for word in (SECRET, SECOND_SECRET, stack.target.url) if word in kept] == []
+
+
+def test_a_service_is_not_scored_on_what_its_request_has_no_place_for(stack):
+    service = stack.service
+    chat = [{"role": role, "content": "Sell one."} for role in ("user", "assistant", "user")]
+    stack.target.handler = Shop()
+    _, trials = run(service, shop_cases(service, input=chat), "shop")
+    assert "no place for the case's earlier messages" in trials["sale"]["cause"]
+    report, trials = run(service, service.questions(1), "down", {"prompt": "Say: {{ input }}"})
+    assert "no place for a prompt" in trials["q0"]["cause"]
+    assert (report["errors"], stack.target.requests) == ({"target": 1}, [])
 
 
 def test_a_reset_that_does_not_restore_the_state_is_an_error(stack):

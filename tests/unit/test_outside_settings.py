@@ -11,6 +11,8 @@ from workers.hosts.addresses import objection
 from workers.sandbox.frames import Knock
 from workers.settings import load_settings
 from workers.targets import shapes
+from workers.targets.line import Target
+from workers.targets.settings import TargetSettings
 
 TARGET = '[targets.a]\nurl = "http://127.0.0.1:1"\n'
 
@@ -79,6 +81,33 @@ def test_a_template_keeps_types_leaves_out_what_is_missing_and_never_reads_a_cas
 )
 def test_a_reply_is_read_whole_or_as_a_stream(content_type, body, pointer, found):
     assert shapes.found_at(pointer, shapes.documents_in(body, content_type)) == found
+
+
+@pytest.mark.parametrize(
+    ("body", "is_outage"),
+    [
+        (b'data: {"t": "Hal"}\n\nevent: error\ndata: Overloaded\n\nevent: end\ndata: {}\n\n', True),
+        (b'data: {"t": "Hal"}\n\ndata: {"type": "error", "t": "Overloaded"}\n\n', True),
+        (b'data: {"t": null, "error": {"message": "Overloaded"}}\n\ndata: [DONE]\n\n', True),
+        (b'data: {"tool": "find", "error": "no such order"}\n\ndata: {"t": "I see none."}\n\n', False),
+        (b'data: {"t": "No.", "error": "not allowed"}\n\ndata: {"error": null}', False),
+        (b'data: {"t": ""}\n\n', False),
+    ],
+)
+def test_an_error_that_the_service_did_not_get_over_is_found_in_a_200(body, is_outage):
+    documents = shapes.documents_in(body, "text/event-stream")
+    assert bool(shapes.closing_error(documents, "/t", None)) is is_outage
+
+
+def test_a_stream_that_stops_within_an_event_is_no_reply():
+    with pytest.raises(ValueError):  # noqa: PT011
+        shapes.documents_in(b'data: {"t": "Hal"}\n\ndata: {"t": "f of', "text/event-stream")
+
+
+def test_each_word_of_a_credential_is_masked(monkeypatch):
+    monkeypatch.setenv("COOKIES", "login=4f1c9a77e2; csrf=90b3d6c1aa")
+    target = Target(TargetSettings(url="http://127.0.0.1:1", headers_env={"Cookie": "COOKIES"}))
+    assert target.clean(["login=4f1c9a77e2", "csrf=90b3d6c1aa"]) == ["[key]", "[key]"]
 
 
 def test_only_an_amount_of_money_is_a_cost():

@@ -103,6 +103,9 @@ class Connection:
                 with suppress(OSError):
                     while not self._closed.is_set() and (data := self._read(made)):
                         self._tell(Flow(data=data))
+                # A load balancer with nothing behind it takes a connection, and then drops it.
+                if not (self._received or self._closed.is_set()):
+                    raise UnreachableError("it sent no reply")
                 self._tell(Flow(end=True))
         finally:
             self._unsent.put(None)

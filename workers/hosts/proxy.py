@@ -69,7 +69,10 @@ class Proxy:
         return None
 
     def pass_on(self, stream: int, flow: Flow) -> None:
+        """Raises FaultError if the program hangs up on a host that is down."""
         if connection := self._open.get(stream):
+            if flow.end and connection.met_outage:
+                raise self._outage(connection)
             if flow.end:
                 self._end(stream)
             elif connection.asked.method == asking.CONNECT:

@@ -37,7 +37,7 @@ class Port:
         # Not every client heeds no_proxy.
         if request["path"].startswith(f"{self.url}/"):
             request["path"] = request["path"][len(self.url) :]
-        connection.stream = None if request["path"].startswith("/") else stream
+        connection.stream = stream
         self._forward(request, stream)
 
     def flow(self, stream: int, frame: dict[str, Any]) -> None:
@@ -58,6 +58,8 @@ class Port:
             )
 
     def close(self) -> None:
+        for stream in list(self._waiting):
+            self.hang_up(stream)
         for key in list(self.selector.get_map().values()):
             if isinstance(key.fileobj, socket.socket):
                 self.selector.unregister(key.fileobj)
@@ -79,8 +81,8 @@ class _Connection:
         self._unsent = bytearray()
         self._reading: Generator[None, None, None] | None = self._read_request()
         self._last = self._flowed_out = False
-        self.stream: int | None = None
-        """That of its request, if that is for a host."""
+        self.stream = 0
+        """That of its latest request."""
         accepted.setblocking(False)
         accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         port.selector.register(accepted, selectors.EVENT_READ, self._turn)
@@ -102,7 +104,7 @@ class _Connection:
         self._turn()
 
     def _pass_on(self) -> Generator[None, None, None]:
-        while self.stream is not None:
+        while True:
             if self._unread:
                 self._port.pass_on(self.stream, bytes(self._unread))
                 self._unread.clear()
@@ -116,8 +118,7 @@ class _Connection:
         except (OSError, EOFError):
             self._port.selector.unregister(self._socket)
             self._socket.close()
-            if self.stream is not None:
-                self._port.hang_up(self.stream)
+            self._port.hang_up(self.stream)
             return
         events = selectors.EVENT_WRITE if self._unsent else selectors.EVENT_READ
         self._port.selector.modify(self._socket, events, self._turn)

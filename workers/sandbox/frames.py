@@ -108,7 +108,10 @@ def _from_base64(data: object) -> object:
 
 
 class Flow(Value):
-    """Bytes to or from an allowed host, on the stream of the `Knock` that asked for it."""
+    """Bytes to or from an allowed host, on the stream of the `Knock` that asked for it.
+
+    From a sandbox, `end` on any request's stream says that the program no longer waits for the answer.
+    """
 
     type: Literal["flow"] = "flow"
     data: Annotated[

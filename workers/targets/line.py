@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -42,8 +43,7 @@ class Target:
         self.tls = httpx2.create_ssl_context()
         if settings.ca_file:
             self.tls.load_verify_locations(settings.ca_file)
-        # A service may echo a token without the word before it.
-        self._redactors = [Redactor(value.rpartition(" ")[2]) for value in self.credentials.values()]
+        self._redactors = [Redactor(word) for value in self.credentials.values() for word in _secrets(value)]
         # Below this level they log URLs, and response headers in which a service may echo a credential.
         for library in ("httpx2", "httpcore2"):
             logging.getLogger(library).setLevel(logging.WARNING)
@@ -163,6 +163,12 @@ class Line:
         if status < 400 or status in (404, 405):
             message += " (check the target's url and paths; redirects are not followed)"
         raise RejectedError(message, billed=True)
+
+
+def _secrets(header: str) -> list[str]:
+    """A service may echo any one word of it. The name of a scheme, such as Bearer, is no secret."""
+    first, *rest = re.split(r"[;,]? +", header)
+    return rest if rest and first.isalpha() else [first, *rest]
 
 
 def _cause(error: BaseException) -> str:

@@ -176,6 +176,9 @@ class Session:
 
     def _said(self, received: Received) -> Said:
         shape, documents = self.settings.reply, self._line.documents(received)
+        if error := shapes.closing_error(documents, shape.text, shape.output):
+            said = f"its reply ends in an error: {shapes.as_text(error)}"
+            raise TransientError(self._target.fault(said), billed=True)
         texts = shapes.found_at(shape.text, documents)
         outputs = shapes.found_at(shape.output, documents)
         if not (texts or outputs):

@@ -59,12 +59,37 @@ def documents_in(body: bytes, content_type: str) -> list[JsonValue]:
     kind = content_type.partition(";")[0].strip().lower()
     text = body.decode("utf-8-sig", errors="replace")
     if kind == "text/event-stream":
-        events = re.sub(r"\r\n?", "\n", text).split("\n\n")
-        data = (re.findall(r"^data: ?(.*)$", event, re.MULTILINE) for event in events)
-        return [_json_or_text("\n".join(lines)) for lines in data if lines and lines != ["[DONE]"]]
+        return list(_events(re.sub(r"\r\n?", "\n", text)))
     if kind in ("application/x-ndjson", "application/jsonl"):
         return [plain(load_json(line)) for line in text.split("\n") if line.strip()]
     return [_json_or_text(text) if kind == "text/plain" else plain(load_json(text))]
+
+
+def _events(stream: str) -> Iterator[JsonValue]:
+    events = stream.split("\n\n")
+    for at, event in enumerate(events, start=1):
+        lines = re.findall(r"^data: ?(.*)$", event, re.MULTILINE)
+        data = "\n".join(lines)
+        if re.search(r"^event: ?error$", event, re.MULTILINE):
+            yield {"type": "error", "error": _json_or_text(data)}
+        elif at == len(events) and data.startswith("{"):
+            # With no blank line after it, it may have been cut off.
+            yield plain(load_json(data))
+        elif lines and data != "[DONE]":
+            yield _json_or_text(data)
+
+
+def closing_error(documents: list[JsonValue], *pointers: str | None) -> JsonValue:
+    """An error that nothing at these pointers comes with or after. By then a stream has said 200."""
+    for document in reversed(documents):
+        fields = document if isinstance(document, dict) else {}
+        if fields.get("type") == "error":
+            return document
+        if any(as_text(value) for pointer in pointers for value in found_at(pointer, [document])):
+            return None
+        if fields.get("error"):
+            return document
+    return None
 
 
 def found_at(pointer: str | None, documents: list[JsonValue]) -> list[JsonValue]:

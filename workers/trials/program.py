@@ -13,7 +13,7 @@ from orchestrator.testsets.environment import Change
 from orchestrator.text import load_json, storable
 from orchestrator.trials.record import Failure
 from workers import clock
-from workers.gateway.endings import FailedError, FaultError
+from workers.gateway.endings import FailedError
 from workers.hosts.asking import is_for_a_host
 from workers.hosts.proxy import Proxy
 from workers.inside.values import plain
@@ -24,6 +24,7 @@ from workers.trials.desk import Desk
 from workers.trials.leavings import Start
 from workers.trials.meter import Meter, Running
 from workers.trials.relay import Relay
+from workers.trials.waits import Waits
 
 LOG_CHARACTERS = 16_000
 _QUOTED_CHARACTERS = 300
@@ -39,7 +40,8 @@ class ProgramRun:
         self._running = running
         self._program = program
         self._desk = desk
-        self._relay = Relay(meter, running, program, desk)
+        self._waits = Waits()
+        self._relay = Relay(meter, running, program, desk, self._waits)
         self._proxy = Proxy(meter.hosts, self._note)
         running.requests = self._proxy.requests
 
@@ -79,6 +81,7 @@ class ProgramRun:
     def _close(self, ending: BaseException | None) -> BaseException | None:
         outage = self._proxy.close()
         ending = self._relay.close(ending)
+        outage = outage or self._waits.fault()
         return outage if outage and (ending is None or isinstance(ending, FailedError)) else ending
 
     def _serve(self) -> Exited:
@@ -116,11 +119,16 @@ class ProgramRun:
             self._note(frame.text)
         elif isinstance(frame, Flow):
             self._proxy.pass_on(stream, frame)
+            if frame.end:
+                self._waits.hung_up(stream)
         elif isinstance(frame, Knock) and is_for_a_host(frame):
             if response := self._proxy.start(stream, frame):
                 self._door.send(response, stream)
         elif isinstance(frame, Knock):
+            asked_at = clock.now()
             response = self._desk.serve(frame.method, frame.path, frame.body.encode("latin-1"))
+            if frame.path.startswith("/customer"):
+                self._waits.note(stream, "customer", asked_at, clock.now())
             if response is None and (response := self._relay.start(stream, frame)):
                 self._note(f"[trialyard refused a request: {self._relay.refused}]\n")
             if response:
@@ -150,10 +158,7 @@ class ProgramRun:
             raise FailedError(Failure(category="invalid_output", cause=cause)) from None
         self._desk.note_output(self._running.output)
 
-    def _crash(self, cause: str) -> FailedError | FaultError:
-        if self._relay.kept_waiting:
-            cause = "the program gave up on a call that was waiting for a retry, a rate limit or a budget"
-            return FaultError("provider", cause, retry=True)
+    def _crash(self, cause: str) -> FailedError:
         log = self._running.log.strip()
         cause += f"; its log ends: {log[-_QUOTED_CHARACTERS:]}" if log else "; it printed nothing"
         if stop := self._relay.bad_stop:

@@ -16,10 +16,10 @@ from workers.serving import Incoming, Served, parse, refusal
 from workers.trials.desk import Desk
 from workers.trials.meter import FAILED_STOPS, Meter, Running
 from workers.trials.overlap import Overlap
+from workers.trials.waits import Waits
 
 STEP_HEADER = "x-trialyard-step"
 _MOST_AT_ONCE = 32
-_HELD_UP_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,12 @@ class _Flight:
 class Relay:
     """Only the waiting is done on other threads, so the meter and the turns need no lock."""
 
-    def __init__(self, meter: Meter, running: Running, program: Program, desk: Desk) -> None:
+    def __init__(self, meter: Meter, running: Running, program: Program, desk: Desk, waits: Waits) -> None:
         self._meter = meter
         self._running = running
         self._program = program
         self._desk = desk
+        self._waits = waits
         self._pool = ThreadPoolExecutor(_MOST_AT_ONCE, "program-call")
         self._flights: dict[Future[Timed], _Flight] = {}
         self._overlap = Overlap()
@@ -45,8 +46,6 @@ class Relay:
         """Why the last request that was turned away was."""
         self.bad_stop: Failure | None = None
         """What was wrong with the last reply, should the program not get over it."""
-        self.kept_waiting = False
-        """The program ended while a call waited on a retry, a rate limit or a budget."""
 
     @property
     def busy(self) -> bool:
@@ -76,7 +75,8 @@ class Relay:
         done, _ = wait(self._flights, timeout, FIRST_COMPLETED)
         for future in [each for each in self._flights if each in done]:
             flight = self._flights.pop(future)
-            yield flight.stream, _response(flight.incoming.render(self._count(future.result()).answer.reply))
+            reply = self._count(flight, future.result()).answer.reply
+            yield flight.stream, _response(flight.incoming.render(reply))
 
     def close(self, ending: BaseException | None) -> BaseException | None:
         """See each call in flight to its end, as it is paid for. Gives what the trial ends with.
@@ -90,22 +90,22 @@ class Relay:
         self._pool.shutdown()
         flights, self._flights = self._flights, {}
         for future, flight in flights.items():
-            sent_at = closed_at
             try:
-                sent_at = min(self._count(future.result()).sent_at or flight.asked_at, closed_at)
+                self._count(flight, future.result())
             except DroppedError:
-                pass
+                self._waits.note(flight.stream, "provider", flight.asked_at, closed_at)
             except FailedError as error:
                 ending = ending or error
             except Exception as error:
                 ending = error if ending is None or isinstance(ending, FailedError) else ending
-            self.kept_waiting |= sent_at - flight.asked_at > _HELD_UP_SECONDS
         return ending
 
-    def _count(self, timed: Timed) -> Timed:
+    def _count(self, flight: _Flight, timed: Timed) -> Timed:
         reply, seconds = timed.answer.reply, timed.answer.latency_ms / 1000
         if timed.sent_at is not None:
             seconds = self._overlap.add(timed.sent_at, seconds)
+            # An earlier attempt's call was sent by another clock.
+            self._waits.note(flight.stream, "provider", flight.asked_at, min(timed.sent_at, clock.now()))
         self._running.truncated |= reply.stop == "length"
         self.bad_stop = FAILED_STOPS.get(reply.stop)
         self._meter.used(self._running, timed.answer, seconds)

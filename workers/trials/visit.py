@@ -25,6 +25,8 @@ from workers.trials.outside import Reach
 
 Hear = Callable[[str | None], CustomerTurn]
 
+_WITH_EARLIER_TURNS = ("messages", "history", "input")
+
 
 @dataclass(frozen=True)
 class Visitor:
@@ -44,6 +46,7 @@ class Visitor:
         session = self.reach.session(self.meter.gateway.pipeline_ledger, step.name)
         with session.open({"input": self.case.input, "now": self.manifest.now}):
             files = self._files(session) if step.attachments else None
+            _require_heard(session, opening, has_own_words=bool(step.prompt or hear))
             session.reset(self.start)
             before = self._starting_state(session)
             self._converse(session, running, list(opening), files, turns, hear)
@@ -142,3 +145,15 @@ class Visitor:
             raise FaultError(
                 "lost_calls", f"{cap} was passed only because earlier attempts count too", retry=False
             )
+
+
+def _require_heard(session: Session, opening: Sequence[Message], *, has_own_words: bool) -> None:
+    """A service must not be scored on what its request had no place for."""
+    uses = session.settings.send.uses
+    if has_own_words and not (uses("message") or uses("messages")):
+        what = "a prompt or a customer's words; add {{ message }}"
+    elif sum(each.role != "system" for each in opening) > 1 and not any(map(uses, _WITH_EARLIER_TURNS)):
+        what = "the case's earlier messages; add {{ messages }} or {{ history }}"
+    else:
+        return
+    raise FaultError(CATEGORY, f"the send.body of {session.name} has no place for {what}", retry=False)

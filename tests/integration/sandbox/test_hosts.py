@@ -194,6 +194,27 @@ class TestOnOneBackEnd:
             with pytest.raises(FaultError, match=f"{name}:{port} could not be reached"):
                 run(backend, hosts, f"return get('http://{name}:{port}/')")
 
+    def test_a_host_that_outlasts_the_programs_own_timeout_is_an_outage(self, backend, site):
+        (plain, _, rule), ended = site, threading.Event()
+        hosts = AllowedHosts({"api.shop.test": rule}, lambda name: ended.wait(60) and [])
+        source = f"""
+            try:
+                urlopen("{plain.named}/", timeout=2)
+            except OSError:
+                return "I could not look it up."
+        """
+        with pytest.raises(FaultError, match="did not answer in time"):
+            run(backend, hosts, source)
+        ended.set()
+
+    def test_a_host_that_takes_a_secure_connection_and_drops_it_is_an_outage(self, backend):
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            threading.Thread(target=lambda: listener.accept()[0].close(), daemon=True).start()
+            port = listener.getsockname()[1]
+            rule = HostSettings(ports=(port,), addresses=("127.0.0.1",))
+            with pytest.raises(FaultError, match="it sent no reply"):
+                run(backend, AllowedHosts({"api.test": rule}, Resolver()), f"get('https://api.test:{port}/')")
+
     def test_a_download_is_cut_off_at_the_hosts_limit(self, backend, site):
         plain, _, rule = site
         source = f"""
