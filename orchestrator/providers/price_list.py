@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from functools import cache
+from functools import cache, partial
 
 import genai_prices
 from genai_prices import types as listed
@@ -15,6 +15,7 @@ from orchestrator.providers.prices import Price, PriceOverride, Rates, Tier
 
 _SNAPSHOT_SUFFIX = r"(?:[-@]?(?:\d{4}[\d-]*|latest))?(?:-v\d+)?(?::\d+)?"
 _SEARCHES_UNASKED = re.compile(r"-search\b|deep-research")
+_OPENAI_REGION = re.compile(r"^https://[a-z]{2}\.(?=api\.openai\.com)")
 _FEES_BEYOND_TOKENS = ("requests_kcount", "output_reasoning_mtok", "output_citation_mtok")
 
 
@@ -40,7 +41,9 @@ def find_price(
     if entry.is_match(model) and not _names(entry.match, model.lower()):
         return None
     day = _prices_today(entry)
-    return _price(day) if day and all(_is_by_token(prices, embeds=embeds) for prices in day) else None
+    if not (day and all(_is_by_token(prices, embeds=embeds) for prices in day)):
+        return None
+    return _price(day, is_claude="claude" in entry.id.lower())
 
 
 def offered_price(offer: Offer, name: str, *, embeds: bool = False) -> Price | None:
@@ -60,6 +63,7 @@ def offered_price(offer: Offer, name: str, *, embeds: bool = False) -> Price | N
 @cache
 def list_provider_at(base_url: str) -> str | None:
     """The provider in the list whose address this is."""
+    base_url = _OPENAI_REGION.sub("https://", base_url)
     return next((each.id for each in get_snapshot().providers if re.match(each.api_pattern, base_url)), None)
 
 
@@ -89,14 +93,15 @@ def _prices_today(entry: listed.ModelInfo) -> list[listed.ModelPrice]:
     return list({id(prices): prices for prices in found}.values())
 
 
-def _price(day: list[listed.ModelPrice]) -> Price:
+def _price(day: list[listed.ModelPrice], *, is_claude: bool) -> Price:
+    rates = partial(_rates, is_claude=is_claude)
     # A job keeps one price from start to end, so only the dearest hour's keeps its caps hard.
-    peak = max(day, key=lambda prices: (_rates(prices, 0).output, _rates(prices, 0).input))
+    peak = max(day, key=lambda prices: (rates(prices, 0).output, rates(prices, 0).input))
     tiered = [rate for rate in vars(peak).values() if isinstance(rate, listed.TieredPrices)]
     starts = sorted({tier.start for rate in tiered for tier in rate.tiers})
     return Price(
-        rates=_rates(peak, 0),
-        tiers=tuple(Tier(above=start, rates=_rates(peak, start + 1)) for start in starts),
+        rates=rates(peak, 0),
+        tiers=tuple(Tier(above=start, rates=rates(peak, start + 1)) for start in starts),
         source=f"genai-prices {genai_prices.__version__}" + (", peak hours" if len(day) > 1 else ""),
     )
 
@@ -106,15 +111,19 @@ def _is_by_token(prices: listed.ModelPrice, *, embeds: bool) -> bool:
     return bool(prices.input_mtok and (embeds or prices.output_mtok)) and not has_fee
 
 
-def _rates(prices: listed.ModelPrice, prompt_tokens: int) -> Rates:
+def _rates(prices: listed.ModelPrice, prompt_tokens: int, *, is_claude: bool) -> Rates:
     def first_of(*names: str) -> Decimal:
         rate = next(rate for name in names if (rate := getattr(prices, f"{name}_mtok")) is not None)
         return listed.calc_unit_price(rate, 1, prompt_tokens, 1)
 
+    hour = first_of("cache_write_1h", "cache_write", "input")
+    if is_claude and prices.cache_write_1h_mtok is None:
+        # For some hosts the list has only the five-minute rate, and would charge an hour at that.
+        hour = max(hour, 2 * first_of("input"))
     return Rates(
         input=first_of("input"),
         output=first_of("output") if prices.output_mtok else Decimal(0),
         cache_read=first_of("cache_read", "input"),
         cache_write=first_of("cache_write", "input"),
-        cache_write_1h=first_of("cache_write_1h", "cache_write", "input"),
+        cache_write_1h=hour,
     )

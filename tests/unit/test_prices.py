@@ -7,7 +7,7 @@ import pytest
 from genai_prices.data import providers
 
 from orchestrator.calls.messages import Usage
-from orchestrator.providers.price_list import find_price
+from orchestrator.providers.price_list import find_price, list_provider_at
 from orchestrator.providers.prices import Price, PriceOverride, Tier
 
 
@@ -31,6 +31,25 @@ def random_usage(rng, *, hour_cache=True):
 
     hour = count() if hour_cache else 0
     return Usage(input=count(), output=count(), cache_read=count(), cache_write=count(), cache_write_1h=hour)
+
+
+def lacks_claudes_hour_rate(provider, model):
+    found = genai_prices.calc_price(genai_prices.Usage(), model, provider_id=provider)
+    return "claude" in found.model.id.lower() and found.model_price.cache_write_1h_mtok is None
+
+
+def test_an_hour_in_claudes_cache_costs_twice_the_input_though_the_list_does_not_say(priced):
+    lacking = [
+        price for host, model, price in priced if "claude" in model and lacks_claudes_hour_rate(host, model)
+    ]
+    assert lacking
+    assert all(price.rates.cache_write_1h == 2 * price.rates.input for price in lacking)
+
+
+def test_each_of_the_sdks_regional_addresses_is_openais():
+    from openai._data_residency import _DATA_RESIDENCY_BASE_URLS
+
+    assert set(map(list_provider_at, _DATA_RESIDENCY_BASE_URLS.values())) == {"openai"}
 
 
 def test_a_cache_write_is_charged_at_its_own_rate():
@@ -57,7 +76,7 @@ def test_costs_agree_with_genai_prices_for_every_priced_model(priced):
     assert len(priced) > 1000
     assert any(price.tiers for _, _, price in priced)
     for provider, model, price in priced:
-        usage = random_usage(rng)
+        usage = random_usage(rng, hour_cache=not lacks_claudes_hour_rate(provider, model))
         theirs = genai_prices.Usage(
             input_tokens=usage.prompt,
             output_tokens=usage.output,

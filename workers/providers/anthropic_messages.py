@@ -63,9 +63,8 @@ class AnthropicMessages:
             raise RejectedError(f"a provider of kind {self._settings.kind} has no embeddings")
         if self._frames and settings.name.partition(";")[0] in ("", ".", ".."):
             raise FatalError(f"{settings.name!r} is not a Bedrock model", kind="unknown_model")
-        response = self._connections.post(
-            "/v1/messages", _body(request, settings, max_tokens), headers, interrupt
-        )
+        body = _body(request, settings, max_tokens, self._settings.kind)
+        response = self._connections.post("/v1/messages", body, headers, interrupt)
         document = self._document(response)
         if not response.is_success:
             return reply_or_raise(response, document, self._redactor, max_tokens=max_tokens)
@@ -115,7 +114,8 @@ class AnthropicMessages:
         return anthropic.Anthropic(api_key="unused", base_url=url, **shared)
 
 
-def _body(request: Request, settings: ModelSettings, max_tokens: int) -> dict[str, object]:
+def _body(request: Request, settings: ModelSettings, max_tokens: int, kind: str) -> dict[str, object]:
+    turns = _turns(request.messages)
     instructions = [m.content for m in request.messages if m.role == "system" and m.content.strip()]
     system = "\n\n".join([*instructions, JSON_MODE] if request.options.json_mode else instructions)
     tools: list[Block] = [
@@ -128,7 +128,7 @@ def _body(request: Request, settings: ModelSettings, max_tokens: int) -> dict[st
         "max_tokens": max_tokens,
         "stream": True,
         "system": system or None,
-        "messages": _turns(request.messages),
+        "messages": turns,
         "tools": tools or None,
         "temperature": settings.temperature,
         "top_p": settings.top_p,
@@ -143,12 +143,24 @@ def _body(request: Request, settings: ModelSettings, max_tokens: int) -> dict[st
         body["thinking"] = {"type": "enabled", "budget_tokens": settings.thinking}
     if settings.cache is not None:
         # One entry grows with the conversation. The other ends at what all of a job's trials share.
-        body["cache_control"] = mark = {"type": "ephemeral", "ttl": settings.cache}
+        mark = {"type": "ephemeral", "ttl": settings.cache}
+        if kind in ("bedrock", "vertex"):
+            _mark_the_end(turns[-1], mark)
+        else:
+            body["cache_control"] = mark
         if system:
             body["system"] = [{"type": "text", "text": system, "cache_control": mark}]
         elif tools:
             tools[-1]["cache_control"] = mark
     return {name: value for name, value in body.items() if value is not None}
+
+
+def _mark_the_end(turn: Block, mark: Block) -> None:
+    """For the clouds that take a cache mark only on a block, and on none that is thinking."""
+    if isinstance(turn["content"], str):
+        turn["content"] = [_text(turn["content"])]
+    if markable := [block for block in turn["content"] if block["type"] not in _THINKING]:
+        markable[-1]["cache_control"] = mark
 
 
 def _tool_choice(options: Options, parallel: bool | None) -> Block | None:

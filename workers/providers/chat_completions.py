@@ -40,6 +40,8 @@ class ChatCompletions:
         self._limit_field_of: dict[str, str] = {}
         # An unknown host may be a proxy for OpenAI. Some of the other vendors reject the field.
         self._send_store = (is_openai or host is None) if settings.send_store is None else settings.send_store
+        # Left out, the tier is the project's own default, which can cost twice the listed price or more.
+        self._tier: dict[str, object] = {"service_tier": "default"} if host == "openai" else {}
         access = Access(settings)
         self._redactor = access.redactor
         self._connections = Connections(settings, self._open_sdk, openai.OpenAIError, access)
@@ -67,7 +69,7 @@ class ChatCompletions:
         interrupt: Interrupt,
     ) -> Reply:
         limit_field = self._limit_field_of.get(settings.name, self._limit_field)
-        body = _body(request, settings) | {limit_field: max_tokens}
+        body = _body(request, settings) | self._tier | {limit_field: max_tokens}
         if self._send_store:
             body["store"] = False
         response = self._connections.post("/chat/completions", body, headers, interrupt)

@@ -24,9 +24,14 @@ _STATUS_OF = {
     "not_found_error": 404,
     "model_not_found": 404,
     "request_too_large": 413,
+    "invalid_prompt": 400,
+    "data_residency_mismatch": 400,
 }
 _QUOTA_CODES = {"insufficient_quota", "billing_error", "billing_hard_limit_reached", "billing_not_active"}
-_REFUSAL_CODES = {"content_filter", "content_policy_violation"}
+_REFUSAL_CODES = {
+    *("content_filter", "content_policy_violation", "image_content_policy_violation"),
+    *("bio_policy", "misalignment_policy_violation"),
+}
 
 # These stop a job, so they count only at the start: further on, a server may be quoting the request.
 _QUOTA = re.compile(r"your credit balance is too low|you have reached your specified [\w ]*usage limits")
@@ -94,7 +99,7 @@ def _error_in(document: Any) -> dict[str, Any]:
 def _status_within(error: dict[str, Any], codes: set[str]) -> int:
     if isinstance(code := error.get("code"), int) and 400 <= code < 600:
         return code
-    if codes & (overflows.CODES | _REFUSAL_CODES):
+    if codes & (overflows.CODES | _REFUSAL_CODES) or any("image" in code for code in codes):
         return 400
     return max((_STATUS_OF[code] for code in codes if code in _STATUS_OF), default=500)
 

@@ -38,7 +38,7 @@ class Responses(ChatCompletions):
         if max_tokens < min(_LEAST_OUTPUT_LIMIT, settings.max_tokens):
             # The server would reject this limit, and a trial that met its cost cap would end as an error.
             return Reply(message=Message(role="assistant"), stop="length", usage=Usage())
-        body = _body(request, settings, max_tokens)
+        body = _body(request, settings, max_tokens) | self._tier
         if settings.name not in self._without_reasoning:
             body["include"] = ["reasoning.encrypted_content"]
         response = self._connections.post("/responses", body, headers, interrupt)

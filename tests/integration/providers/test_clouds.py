@@ -3,8 +3,10 @@
 import json
 import threading
 from decimal import Decimal
+from typing import get_args
 
 import pytest
+from openai.types.responses import ResponseError
 from pydantic import ValidationError
 
 from orchestrator.calls.messages import Message, Tool, Usage
@@ -15,7 +17,8 @@ from tests.integration.providers.conftest import KEY
 from tests.integration.providers.test_faults import START, error, fault
 from tests.model_server import Drop, Raw, Say, bedrock_frame, bedrock_stream
 from workers.interrupt import Interrupt
-from workers.providers.faults import AbortedError, FatalError, TransientError
+from workers.providers import chat_completions
+from workers.providers.faults import AbortedError, FatalError, RejectedError, TransientError
 from workers.providers.offers import offer_of
 from workers.settings import ProviderSettings
 
@@ -131,6 +134,44 @@ def test_a_response_that_did_not_finish_is_a_fault(model):
     for status, trouble in (("in_progress", None), ("failed", {"code": "server_error", "message": "Oops"})):
         body = {"status": status, "error": trouble, "output": [], "usage": {"input_tokens": 3}}
         assert fault(model, Raw(200, body), TransientError).billed
+
+
+@only("responses")
+def test_each_error_that_the_sdk_lists_for_a_response_is_retried_only_if_that_can_help(model):
+    outcomes = {}
+    for code in get_args(ResponseError.model_fields["code"].annotation):
+        body = {"status": "failed", "error": {"code": code, "message": "No"}, "output": []}
+        try:
+            outcome = model.get(Raw(200, body)).stop
+        except (TransientError, RejectedError) as raised:
+            outcome = type(raised)
+        outcomes.setdefault(outcome, set()).add(code)
+    assert outcomes[TransientError] == {"server_error", "rate_limit_exceeded", "vector_store_timeout"}
+    assert outcomes["refusal"] == {
+        "bio_policy",
+        "misalignment_policy_violation",
+        "image_content_policy_violation",
+    }
+    assert model.get(error(403, code="misalignment_policy_violation")).stop == "refusal"
+
+
+@pytest.mark.parametrize("kind", ["openai", "responses"])
+def test_only_openai_itself_is_asked_for_the_tier_that_the_price_is_for(model, monkeypatch):
+    model.ask()
+    assert "service_tier" not in model.seen.body
+    monkeypatch.setattr(chat_completions, "list_provider_at", lambda url: "openai")
+    model.open()
+    model.ask()
+    assert model.seen.body["service_tier"] == "default"
+
+
+@pytest.mark.parametrize("kind", ["bedrock", "vertex"])
+def test_a_cloud_gets_its_cache_mark_on_the_last_block(model):
+    model.ask(cache="5m")
+    assert "cache_control" not in model.seen.body
+    assert model.seen.body["messages"][0]["content"] == [
+        {"type": "text", "text": "Hello", "cache_control": {"type": "ephemeral", "ttl": "5m"}}
+    ]
 
 
 @only("responses")
