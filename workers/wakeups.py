@@ -3,6 +3,10 @@
 Each worker has a queue of its own. On a shared one, a busy worker would prefetch what an idle one needs.
 """
 
+import os
+from typing import Any
+from urllib.parse import quote
+
 import celery
 import kombu.exceptions
 import redis
@@ -22,11 +26,16 @@ class Wakeups:
         self._redis = redis.Redis.from_url(
             redis_url, socket_timeout=_SOCKET_SECONDS, socket_connect_timeout=_SOCKET_SECONDS
         )
+        # Celery lets these outrank its settings. They are meant for another application on this machine.
+        for name in [name for name in os.environ if name.startswith("CELERY_")]:
+            del os.environ[name]
         self.app = celery.Celery("trialyard", set_as_current=False, fixups=[])
         self.app.conf.update(
-            broker_url=_broker_url(redis_url),
+            **_address(self._redis.connection_pool),
             broker_connection_retry_on_startup=True,
             broker_connection_max_retries=None,
+            # In a failover Redis answers with errors, at which the worker would exit.
+            broker_channel_error_retry=True,
             broker_transport_options={
                 "socket_timeout": _SOCKET_SECONDS,
                 "socket_connect_timeout": _SOCKET_SECONDS,
@@ -60,8 +69,17 @@ class Wakeups:
         self.app.close()
 
 
-def _broker_url(redis_url: str) -> str:
-    """Celery spells a Unix socket's URL differently from redis-py."""
-    if redis_url.startswith("unix://"):
-        return "redis+socket://" + redis_url.removeprefix("unix://").replace("db=", "virtual_host=")
-    return redis_url
+def _address(pool: redis.ConnectionPool) -> dict[str, Any]:
+    """As redis-py read the URL. Celery ignores most of its query, and would trust any certificate."""
+    given = pool.connection_kwargs
+    user, password = (quote(given.get(name) or "", safe="") for name in ("username", "password"))
+    login, database = f"{user}:{password}@" if password else "", given.get("db", 0)
+    if "path" in given:
+        return {"broker_url": f"redis+socket://{login}{quote(given['path'])}?virtual_host={database}"}
+    host = given.get("host", "localhost")
+    place = f"{f'[{host}]' if ':' in host else host}:{given.get('port', 6379)}"
+    tls = {"ssl_cert_reqs": "required"} | {name: given[name] for name in given if name.startswith("ssl_")}
+    return {
+        "broker_url": f"redis://{login}{place}/{database}",
+        "broker_use_ssl": issubclass(pool.connection_class, redis.SSLConnection) and tls,
+    }

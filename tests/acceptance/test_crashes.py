@@ -109,6 +109,11 @@ def test_a_job_outlasts_restarts_of_postgres_and_redis_and_extra_wakeups(own_ser
 
     assert_one_result_each(service, job_id)
     assert len(model.requests) == CALLS * TRIALS
+    with Redis.from_url(redis.url) as client:
+        # What a blocked consumer is told in a failover.
+        eventually(
+            lambda: any(client.client_unblock(each["id"], error=True) for each in client.client_list())
+        )
     assert service.run(service.counter(TRIALS))["trials"]["passed"] == TRIALS
 
 

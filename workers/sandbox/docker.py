@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import docker
@@ -99,6 +99,8 @@ class Docker(Containers):
             with self._client() as api:
                 try:
                     self._create(api, name, image, parcels)
+                    # The library gives this one request no time limit.
+                    api.post = partial(api.post, timeout=_CALL_SECONDS)
                     stream = api.attach_socket(name, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
                     # The library hides the socket in a file, and keeps it open through its response.
                     stack.callback(stream._response.close)
@@ -171,7 +173,9 @@ class Docker(Containers):
         def pull() -> None:
             try:
                 progress = api.pull(image, stream=True, decode=True)
-                failures.extend(step["error"] for step in progress if "error" in step)
+                # Newer engines give only the detail.
+                said = (step.get("errorDetail", {}).get("message") or step.get("error") for step in progress)
+                failures.extend(filter(None, said))
             except _FAULTS as error:
                 failures.append(_cause(error))
 

@@ -154,7 +154,10 @@ class Pods:
 
     def _credentials(self) -> dict[str, str]:
         """Asked for each time, since tokens are rotated."""
-        token = self._configuration.auth_settings().get("BearerToken")
+        try:
+            token = self._configuration.auth_settings().get("BearerToken")
+        except Exception as error:  # Each way of renewing has errors of its own, which may quote a secret.
+            raise ClusterError(f"the cluster's token could not be renewed: {type(error).__name__}") from None
         return {"Authorization": token["value"]} if token and token["value"] else {}
 
     def _call(self, method: str, path: str, body: dict[str, Any] | None = None) -> Any:

@@ -2,15 +2,20 @@ import socket
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from datetime import datetime
 
 import pytest
+from kubernetes.config import incluster_config
 
 from tests.integration.sandbox.poking import result_of
+from tests.loopback_service import LoopbackService, self_signed
 from tests.service import eventually
 from workers.sandbox.backend import IsolationError, SandboxError
 from workers.sandbox.containers import Owner
+from workers.sandbox.pods import Pods
 from workers.sandbox.registry import open_backend
-from workers.sandbox.settings import SandboxSettings
+from workers.sandbox.settings import KubernetesSettings, SandboxSettings
 
 heavy = pytest.mark.heavy
 
@@ -126,3 +131,27 @@ def test_a_kubeconfig_that_is_missing_or_malformed_is_named_and_not_quoted(tmp_p
     with pytest.raises(IsolationError, match="no way in to a cluster") as caught:
         open_backend(settings, Owner("test", "test"), None)
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_token_that_cannot_be_renewed_is_a_fault_of_the_sandbox(tmp_path, monkeypatch):
+    token, certificate = tmp_path / "token", self_signed(tmp_path / "ca.pem", addresses=["127.0.0.1"])
+    token.write_text("first")
+    with LoopbackService(lambda asked: {"items": []}, certificate=certificate) as server:
+        monkeypatch.delenv("KUBECONFIG", raising=False)
+        monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+        monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(server.port))
+        monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(token))
+        monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(certificate))
+        monkeypatch.setattr(
+            incluster_config.InClusterConfigLoader,
+            "token_expires_at",
+            property(lambda _: datetime.min, lambda *_: None),  # noqa: DTZ901
+            raising=False,
+        )
+        with closing(Pods(KubernetesSettings())) as pods:
+            token.write_text("second")
+            assert pods.labelled("a", "b") == []
+            token.write_text("")
+            with pytest.raises(SandboxError, match="token could not be renewed"):
+                pods.delete("any")
+        assert [each.headers["authorization"] for each in server.requests] == ["bearer second"]
