@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from orchestrator.access.caller import Caller
 from orchestrator.errors import BadInputError, Problem, TooLargeError, choices
 from orchestrator.gates.planning import with_gate
+from orchestrator.jobs.gradable import require_end_state
 from orchestrator.jobs.spec import DEFAULT_BUDGET_USD, DEFAULT_CAP_USD, MAX_TRIALS_PER_JOB, JobSpec
 from orchestrator.jobs.step_models import judge_notes, resolve_model, retirement_notes
 from orchestrator.jobs.views import Plan, StepModel, TrialCaps
@@ -60,6 +61,7 @@ def make_plan(db: sa.Connection, caller: Caller, spec: JobSpec) -> Planned:
     _check_size(spec, found.cases)
     pipeline = pipeline_for(version, content, has_customer=found.has_customer)
     _check_fit(pipeline, content, has_customer=found.has_customer)
+    require_end_state(db, selection, pipeline, content)
     steps = pipeline.model_steps + [CUSTOMER] * found.has_customer + content.needs.models
     models = _models(db, caller, spec, pipeline, steps)
     caps = TrialCaps(

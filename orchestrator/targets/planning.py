@@ -6,16 +6,14 @@ import sqlalchemy as sa
 
 from orchestrator.access.caller import Caller
 from orchestrator.errors import BadInputError, choices
+from orchestrator.jobs.gradable import expectations, grades_state
 from orchestrator.jobs.spec import JobSpec, ModelSettings
 from orchestrator.jobs.views import Plan, StepModel
 from orchestrator.pipelines.steps import CUSTOMER, Pipeline, Step
 from orchestrator.providers.catalogue import TARGET, Offer, TargetOffer
 from orchestrator.providers.queries import published
-from orchestrator.testsets.cases import Case, Expected, Manifest
+from orchestrator.testsets.cases import Expected, Manifest
 from orchestrator.testsets.store import StoredTestSet
-from orchestrator.testsets.tables import cases
-
-_CASES_AT_ONCE = 1000
 
 
 def resolve_target(caller: Caller, offers: Mapping[str, Offer], step: Step, spec: JobSpec) -> StepModel:
@@ -81,21 +79,15 @@ def _require_gradable(
     """What a service does not show would look like something that it never did."""
     reads_state = any(offer.reads_state for offer in abilities)
     reports_calls = any(offer.reports_calls for offer in abilities)
-    last = -1
-    while not (reads_state and reports_calls):
-        query = sa.select(cases.c.position, cases.c.body).where(selection, cases.c.position > last)
-        rows = db.execute(query.order_by(cases.c.position).limit(_CASES_AT_ONCE)).all()
-        if not rows:
-            return
-        for row in rows:
-            expected = Case.model_validate(row.body).expected.plus(manifest.grading)
-            if (expected.fixes_state or expected.unchanged or expected.healthy) and not reads_state:
-                message = f"its cases are graded on the end state, and {names} has no `read_state` hook"
-                raise BadInputError.at(message, field="test_set")
-            if _grades_calls(expected, manifest) and not reports_calls:
-                message = f"its cases are graded on tool calls, and {names} has no `reply.tool_calls`"
-                raise BadInputError.at(message, field="test_set")
-        last = rows[-1].position
+    if reads_state and reports_calls:
+        return
+    for expected in expectations(db, selection, manifest):
+        if grades_state(expected) and not reads_state:
+            message = f"its cases are graded on the end state, and {names} has no `read_state` hook"
+            raise BadInputError.at(message, field="test_set")
+        if _grades_calls(expected, manifest) and not reports_calls:
+            message = f"its cases are graded on tool calls, and {names} has no `reply.tool_calls`"
+            raise BadInputError.at(message, field="test_set")
 
 
 def _grades_calls(expected: Expected, manifest: Manifest) -> bool:

@@ -331,3 +331,16 @@ def test_the_files_that_a_program_leaves_are_its_end_state(service, source, cate
     source = f"stock = json.load(open('stock.json'))\n{source}\njson.dump(stock, open('stock.json', 'w'))"
     trial, _ = run(service, source, COMMAND | {"leaves": ["stock.json", "note.txt"]}, test_set)
     assert trial["category"] == category, trial["cause"]
+
+
+@pytest.mark.parametrize("has_tools", [False, True])
+def test_a_job_is_refused_if_nobody_would_read_what_its_program_changes(service, has_tools):
+    own = {"test-set.yaml": "environment: {own_tools: [add]}", "environment/state.json": '{"count": 0}'}
+    if has_tools:
+        test_set, step = service.counter(), COMMAND | {"tools": "own"}
+    else:
+        test_set, step = one_case(service, own, input="Add none.", expected={"changes": {}}), COMMAND
+    spec = {"test_set": test_set, "pipeline": program(service, "", step), "models": {"default": "local/m"}}
+    refused = service.http.post("/v1/jobs", json=spec)
+    assert refused.status_code == 422
+    assert "with `database` or `leaves`" in refused.json()["detail"]
