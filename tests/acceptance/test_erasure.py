@@ -47,7 +47,7 @@ NEVER_DO = {
     ),
     *("sandbox_starts", "schedules", "tokens", "totals", "uncounted_jobs", "units", "version_files"),
     *("watched_calls", "sessions", "sign_in_links", "samplings", "reviews", "labels", "judgements"),
-    "target_places",
+    *("target_places", "target_widths"),
     "checks",  # a row lasts only while its upload is being answered
 }
 

@@ -115,7 +115,7 @@ def test_a_folder_past_the_upload_limits_is_refused_unread():
         ),
         ("test_set: quiz\nmodels: {default: gpt}\n", "evals/job.yaml:2: models.default: a model is written"),
         ('test_set: "a\\0b"\n', "evals/job.yaml:1: test_set: there is no"),
-        ("- quiz\n", "evals/job.yaml: must be a mapping with `test_set` and `models`"),
+        ("- quiz\n", "evals/job.yaml: must be a mapping with `test_set`"),
     ],
 )
 def test_a_mistake_in_a_job_file_is_named_with_its_line(job, complaint):
