@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from orchestrator.jobs.views import Job
 from orchestrator.shapes import Value
 from orchestrator.versions.views import VersionRef
 
@@ -48,3 +49,34 @@ class TestSetAudit(Value):
     @property
     def found(self) -> int:
         return sum(result.found for result in self.checks.values())
+
+
+class Draft(Value):
+    """What became of one example."""
+
+    example: str
+    status: Literal["drafted", "declined", "failed", "waiting", "skipped"]
+    """`declined`: the model found no completed work in it. `skipped`: the job ended before its turn."""
+    candidate_id: int | None = None
+    cause: str | None = None
+    trial_id: int
+
+
+class EdgeCase(Value):
+    """A kind of case that no example shows, in a model's opinion. It is never made into a case."""
+
+    kind: str
+    why: str
+
+
+class Drafts(Value):
+    test_set: str
+    job: Job
+    drafts: list[Draft]
+    missing: list[EdgeCase] | None
+    """None when the model has given no list, and a note says why."""
+    notes: list[str]
+
+    @property
+    def complete(self) -> bool:
+        return self.missing is not None and all(one.status in ("drafted", "declined") for one in self.drafts)

@@ -2,27 +2,12 @@
 
 import json
 
-import pytest
-from typer.testing import CliRunner
-
 from tests.model_server import Raw
-from tests.service import COUNTER_TOOLS, TOKEN, jsonl, ok
-from trialyard.cli.app import app
+from tests.service import COUNTER_TOOLS, jsonl, ok
 
 LETTER = "Dear desk, please send two pallets of bolts to our Leeds site by Friday, on the usual account."
 JUDGE = {"type": "judge", "condition": "It is polite."}
 OWN = {"type": "python", "function": "checks.py:check"}
-
-
-@pytest.fixture
-def trialyard(service):
-    def run(*arguments, exit_code):
-        variables = {"TRIALYARD_URL": service.url, "TRIALYARD_TOKEN": TOKEN}
-        result = CliRunner().invoke(app, [*map(str, arguments)], env=variables, catch_exceptions=False)
-        assert result.exit_code == exit_code, result.output
-        return result
-
-    return run
 
 
 def case(case_id, expected, wrong=None, **more):
@@ -65,8 +50,9 @@ def test_each_kind_of_flaw_is_found_and_what_needs_a_worker_is_said_to(service, 
     (folder / "cases.jsonl").write_text(jsonl(cases))
     (folder / "checks.py").write_text("def check(output):\n    return True\n")
 
-    audit = json.loads(trialyard("audit", folder, "--json", exit_code=1).stdout)
+    printed = trialyard("audit", folder, "--json", code=1)
 
+    audit = json.loads(printed[printed.index("{") :])
     assert list(found(audit, "doing_nothing")) == ["blank", "never-says", "quiet-step", "secret"]
     assert list(found(audit, "likely_wrong")) == ["loose"]
     assert found(audit, "unsupported") == {"later": 'the input does not support site = "Hull"'}
@@ -90,15 +76,15 @@ def test_each_kind_of_flaw_is_found_and_what_needs_a_worker_is_said_to(service, 
     assert '"secret"' not in json.dumps(seen)
     assert list(found(seen, "duplicate")) == ["copy", "near"]
 
-    text = trialyard("audit", "flawed", exit_code=1).stdout
+    text = trialyard("audit", "flawed", code=1)
     assert "Doing nothing passes (4)" in text
     assert "secret (held out)" in text
     assert "\x1b" not in text
     skips = [f"--skip={check}" for check in ("doing_nothing", "likely_wrong", "unsupported", "duplicate")]
-    assert "Not checked" in trialyard("audit", "flawed@1", *skips, exit_code=0).stdout
-    assert "did you mean 'duplicate'" in trialyard("audit", "flawed", "--skip=duplicates", exit_code=2).stderr
-    assert "did you mean 'flawed'" in trialyard("audit", "flawd", exit_code=2).stderr
-    assert "no such file" in trialyard("audit", "gone/cases.jsonl", exit_code=2).stderr
+    assert "Not checked" in trialyard("audit", "flawed@1", *skips)
+    assert "did you mean 'duplicate'" in trialyard("audit", "flawed", "--skip=duplicates", code=2)
+    assert "did you mean 'flawed'" in trialyard("audit", "flawd", code=2)
+    assert "no such file" in trialyard("audit", "gone/cases.jsonl", code=2)
 
 
 def test_an_agents_wrong_result_is_held_to_the_state_and_not_to_calls_that_it_cannot_state(service):

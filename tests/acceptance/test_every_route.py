@@ -51,6 +51,7 @@ BODIES = {
     "erase_case": {"case_id": "stripe-no", "reason": "Asked."},
     "dry_run_erasure": {"case_id": "stripe-no", "reason": "Asked."},
     "post_candidate": CANDIDATE,
+    "start_drafting": {"test_set": "drafted", "examples": ["Asked, and done."], "model": "local/m"},
     "edit_candidate": {"input": "Is it a stripe-?", "expected": {"answer": "yes"}},
     "post_reply": {"input": "A stripe-?", "output": "no"},
     "label_trial": {"verdict": "right"},

@@ -1,7 +1,7 @@
 """Audits and drafts, for a person to read."""
 
-from orchestrator.curation.views import Check, CheckResult, TestSetAudit
-from trialyard.cli.terminal import counted, heading, say, table
+from orchestrator.curation.views import Check, CheckResult, Drafts, TestSetAudit
+from trialyard.cli.terminal import counted, heading, say, table, usd
 
 _TITLES: dict[Check, str] = {
     "broken": "No trial can pass",
@@ -39,6 +39,30 @@ def print_audit(audit: TestSetAudit) -> None:
     if unchecked:
         heading("Not checked")
         table(("=", ""), unchecked, header=False)
+
+
+def print_drafts(result: Drafts) -> None:
+    made = sum(one.status == "drafted" for one in result.drafts)
+    say(
+        f"Drafted {counted(made, 'candidate')} for {result.test_set} from "
+        f"{counted(len(result.drafts), 'example')}. Cost: {usd(result.job.cost_usd)}.",
+        "bold",
+    )
+    rows = (
+        (one.example, str(one.candidate_id or ""), one.status + (f": {one.cause}" if one.cause else ""))
+        for one in result.drafts
+    )
+    table(("example", ">candidate", "outcome"), rows)
+    if result.missing is not None:
+        heading("Kinds of edge case that the examples lack, in the model's opinion")
+        table(("", ""), [(one.kind, one.why) for one in result.missing] or [("None.", "")], header=False)
+    say()
+    if result.job.stop:
+        say(f"The job ended early: {result.job.stop.cause}", "yellow")
+    for note in result.notes:
+        say(f"Note: {note}", "yellow")
+    if made:
+        say("Each draft is model-labelled until a person accepts it.")
 
 
 def _print_flaws(result: CheckResult) -> None:
