@@ -213,6 +213,11 @@ def test_cancelling_ends_a_program_whose_calls_are_in_flight(service, model):
         ("open(os.environ['TRIALYARD_OUTPUT'], 'w').write('yes')", COMMAND, "is not JSON"),
         ("", {"command": ["node", "agent.js"]}, "'node' could not be started in the sandbox"),
         ("", {"entrypoint": "agent:absent"}, "no attribute 'absent'"),
+        (
+            "import absent",
+            {"entrypoint": "agent:respond"},
+            'call last):\n  File "/tmp/program/work/agent.py"',
+        ),
     ],
 )
 def test_a_program_that_gives_no_output_fails_with_the_end_of_its_log(service, source, step, cause):

@@ -41,7 +41,7 @@ def _explain(error: Exception) -> None:
         lines = [f"{error}\n"]
     else:
         told = traceback.TracebackException.from_exception(error)
-        ours = (__file__, importlib.__file__, "<frozen importlib")
+        ours = (main.__code__.co_filename, importlib.__file__, "<frozen importlib")
         told.stack[:] = [frame for frame in told.stack if not frame.filename.startswith(ours)]
         lines = list(told.format())
     if isinstance(error, ModuleNotFoundError):
