@@ -40,13 +40,14 @@ def review_queue_page(
         checks = judges.list_checked(db, caller, test_set, _ROWS)
         first = queue.next_waiting(db, caller, test_set)
         jobs = list_jobs(db, caller, Window(None, _JOBS_OFFERED), status="finished", test_set=test_set).items
+    shown = {review.test_set for review in page.items} | {check.test_set for check in checks}
     return render(
         request,
         visitor,
         "review/queue.html",
         page=page,
         waiting=counts.get(test_set, 0) if test_set else sum(counts.values()),
-        names=sorted({*counts, *(one.test_set for one in (*page.items, *checks)), test_set} - {""}),
+        names=sorted({*counts, *shown, test_set} - {""}),
         test_set=test_set,
         shown=status,
         first=first,

@@ -125,7 +125,8 @@ def next_open(db: sa.Connection, caller: Caller, test_set: str, after: int) -> i
     """After the last comes the first again."""
     query = sa.select(candidates.c.id).filter_by(test_set=test_set, status="open")
     query = query.where(_visible_to(caller), candidates.c.id != after)
-    return db.scalar(query.order_by(candidates.c.id < after, candidates.c.id).limit(1))
+    found: int | None = db.scalar(query.order_by(candidates.c.id < after, candidates.c.id).limit(1))
+    return found
 
 
 def resolve(db: sa.Connection, caller: Caller, candidate_id: int, spec: ResolveSpec) -> Candidate:

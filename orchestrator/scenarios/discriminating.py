@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -63,8 +64,7 @@ def _require_a_policy(db: sa.Connection, planned: Planned) -> None:
 
 def _instructed(files: Mapping[str, bytes], instruction: str) -> dict[str, bytes]:
     path = find_pipeline_file(files)
-    written = YamlFile(path, files[path]).value
-    assert isinstance(written, dict), "a stored pipeline has been read before"
+    written: Any = YamlFile(path, files[path]).value
     for step in written["steps"]:
         if step.get("kind") == "agent":
             step.pop("system_file", None)
