@@ -17,7 +17,7 @@ from orchestrator.reviews.rubrics import marks_of, model_hash, rubric_hash, word
 from orchestrator.reviews.spec import Fault, LabelSpec
 from orchestrator.reviews.tables import judgements, labels, reviews
 from orchestrator.reviews.views import Candidate, ReviewDetail
-from orchestrator.scenarios.levels import setting_hash
+from orchestrator.scenarios.levels import settings_hash
 from orchestrator.testsets.cases import Case, LikelyWrong
 from orchestrator.testsets.pointers import pointer_to
 from orchestrator.testsets.tables import cases
@@ -46,7 +46,8 @@ def label(db: sa.Connection, caller: Caller, review_id: int, spec: LabelSpec) ->
             "case_hash": subject.case_hash,
             "input_hash": subject.input_hash,
             "grading_hash": subject.grading_hash,
-            "environment_hash": setting_hash(subject.content),
+            "environment_hash": subject.content.environment_hash,
+            "settings_hash": settings_hash(subject.content),
             "graded": subject.grade.status,
         }
     said = {"verdict": spec.verdict, "fault": fault, "note": spec.note or None, "labelled_by": caller.name}

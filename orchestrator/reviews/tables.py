@@ -90,6 +90,7 @@ labels = sa.Table(
     sa.Column("input_hash", sa.Text),
     sa.Column("grading_hash", sa.Text),
     sa.Column("environment_hash", sa.Text),
+    sa.Column("settings_hash", sa.Text),
     sa.Column("graded", sa.Text),
     flag("holdout"),
     sa.Column("verdict", sa.Text, nullable=False),

@@ -32,10 +32,10 @@ _STANCE = sa.case(
 )
 
 
-def setting_hash(content: StoredTestSet) -> str:
-    """Of the environment's files, and of how the test set says to run them."""
+def settings_hash(content: StoredTestSet) -> str:
+    """Of how the test set says to run its environment's files."""
     settings = content.manifest.environment.model_dump(mode="json", exclude_defaults=True)
-    return digest([content.environment_hash, content.manifest.image, settings])
+    return digest([content.manifest.image, settings])
 
 
 def list_levels(db: sa.Connection, caller: Caller, reference: str, window: Window) -> Page[CaseLevel]:
@@ -77,6 +77,7 @@ def validated_ids(db: sa.Connection, caller: Caller, version_id: int) -> list[st
 def _cases(
     caller: Caller, version: versions.Stored, *, reviewed_only: bool = False
 ) -> sa.Select[*tuple[Any, ...]]:
+    content = StoredTestSet.model_validate(version.content)
     unedited = (
         (cases.c.version_id == version.id)
         & (cases.c.case_id == labels.c.case_id)
@@ -89,7 +90,8 @@ def _cases(
         .where(
             labels.c.project == caller.project,
             labels.c.test_set == version.view.name,
-            labels.c.environment_hash == setting_hash(StoredTestSet.model_validate(version.content)),
+            labels.c.environment_hash.is_not_distinct_from(content.environment_hash),
+            labels.c.settings_hash == settings_hash(content),
             labels.c.case_hash == CASE_HASH,
         )
         .ext(distinct_on(labels.c.trial_id))

@@ -148,6 +148,8 @@ def test_only_a_review_validates_a_case_and_an_edit_takes_that_away(service, mod
     edited = ok(service.upload(name, phones.files(cases, tools_py=weakened)))
     assert "these health checks fail: has_data" in edited["broken_cases"][0]["cause"]
     assert levels(service, f"{name}@4") == unreviewed | dict.fromkeys(("data", "all", "held"), "broken")
+    rewired = {"test-set.yaml": "environment: {ends_conversation: [transfer], handoffs: [transfer]}"}
+    assert levels(service, service.push(name, phones.files(cases) | rewired)) == unreviewed
     assert levels(service, first) == validated
 
     ok(service.http.post(f"/v1/trials/{reviewed['all']}/label", json=said["airplane"]))

@@ -11,3 +11,4 @@ def upgrade() -> None:
     op.add_column("trials", sa.Column("actions", sa.JSON()))
     op.add_column("cases", sa.Column("solvable", sa.Boolean()))
     op.add_column("labels", sa.Column("case_hash", sa.Text()))
+    op.add_column("labels", sa.Column("settings_hash", sa.Text()))
