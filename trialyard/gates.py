@@ -56,5 +56,6 @@ class Gates(Section):
         return self._items(Page[Baseline], path_of("baselines"), test_set=test_set, history=str(history))
 
     def _document(self, form: str, job_id: str, revision: int | None, public_url: str | None) -> bytes:
-        params = query_of(revision=revision, public_url=public_url or self._client.url)
+        public_url = public_url or self._client.teams.whoami().public_url or self._client.url
+        params = query_of(revision=revision, public_url=public_url)
         return self._bytes("GET", path_of("jobs", job_id, "gate", form), params=params)

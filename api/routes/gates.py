@@ -29,7 +29,7 @@ class XmlResponse(Response):
 async def _links(
     request: Request, caller: Asker, public_url: Annotated[str | None, Query(max_length=500)] = None
 ) -> Links:
-    return Links(public_url or str(request.base_url), caller.project)
+    return Links(public_url or request.app.state.sign_in.public_url or str(request.base_url), caller.project)
 
 
 Revision = Annotated[int | None, Query(ge=1)]
@@ -68,7 +68,10 @@ def get_gate(job_id: str, engine: Database, caller: Asker, revision: Revision = 
 def get_gate_as_markdown(
     job_id: str, engine: Database, caller: Asker, links: Linking, revision: Revision = None
 ) -> str:
-    """A comment for a pull request. Its links start with `public_url`, or else this request's address."""
+    """A comment for a pull request.
+
+    Its links start with `public_url`, or else the setting of that name, or else this request's address.
+    """
     return markdown(evaluation.get_gate(engine, caller, job_id, revision), links)
 
 

@@ -1,6 +1,6 @@
 """Projects, tokens and the audit log."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 
 from api.parameters import Asker, BearerToken, Database, Paging
 from orchestrator.access import audit, projects, sessions, tokens
@@ -22,8 +22,8 @@ router = APIRouter(tags=["teams"])
 
 
 @router.get("/whoami")
-async def who_am_i(caller: Asker) -> Identity:
-    return Identity(**vars(caller))
+async def who_am_i(request: Request, caller: Asker) -> Identity:
+    return Identity(**vars(caller), public_url=request.app.state.sign_in.public_url)
 
 
 @router.get("/projects")

@@ -28,5 +28,10 @@ def list_projects(db: sa.Connection, caller: Caller) -> Page[Project]:
     return Page(items=[_view(db, row) for row in rows])
 
 
+def own_project(db: sa.Connection, caller: Caller) -> Project:
+    caller.require("viewer")
+    return _view(db, db.execute(sa.select(projects).where(projects.c.name == caller.project)).one())
+
+
 def _view(db: sa.Connection, row: Any) -> Project:
     return Project(**row._asdict(), spent_this_month_usd=funds.spent_this_month(db, row.name))

@@ -52,6 +52,8 @@ class Identity(Value):
     project: str
     role: Role
     all_projects: bool
+    public_url: str | None = None
+    """Where people reach the web app, if the service's settings say."""
 
 
 class LinkSpec(Input):

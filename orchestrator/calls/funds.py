@@ -109,6 +109,12 @@ def spent_this_month(db: sa.Connection, project: str) -> Decimal:
     return db.scalar(spent) or Decimal(0)
 
 
+def unpriced_this_month(db: sa.Connection, project: str) -> int:
+    """How many jobs made a call of unknown price, which `spent_this_month` leaves out."""
+    mine = budgets.c.job_id.in_(_jobs_of_the_month(project))
+    return db.execute(sa.select(sa.func.count()).where(mine, budgets.c.unpriced)).scalar_one()
+
+
 def _jobs_of_the_month(project: str) -> sa.Select[str]:
     start = datetime.combine(this_month(), datetime.min.time(), UTC)
     recent = jobs.c.finished_at.is_(None) | (jobs.c.finished_at >= start)

@@ -1,7 +1,6 @@
 """Judging each night once, in order. Its verdict, the detectors' state and its alerts commit together."""
 
 from collections import Counter
-from statistics import fmean
 from typing import Any, get_args
 
 import sqlalchemy as sa
@@ -30,6 +29,7 @@ from orchestrator.schedules.tables import nights, schedules
 from orchestrator.schedules.views import Verdict
 from orchestrator.statistics.drift import JOB, Kind
 from orchestrator.statistics.drift_tracks import WARM_NIGHTS
+from orchestrator.statistics.passes import pass_hat_k
 from orchestrator.trials.tables import trials
 
 log = structlog.get_logger()
@@ -141,12 +141,13 @@ class _Judgement:
         watch.observe(record, patient=self._schedule.spec["rerun_borderline"])
         doubted = any(each.doubted and not each.firing for each in watch.detectors.values())
         tonight = watch.detectors["drift"].tracks[JOB].tonight
+        rate = pass_hat_k(Counter(case.tally for case in results.cases.values()))[1]
         self._keep(
             _verdict(watch, doubted),
             record=record.model_dump(mode="json"),
-            pass_rate=fmean(
-                c.tally.passed / c.tally.graded for c in results.cases.values() if c.tally.graded
-            ),
+            pass_rate=rate.value,
+            pass_rate_low=rate.low,
+            pass_rate_high=rate.high,
             expected_rate=tonight and round(1 - tonight[0], 9),
         )
         for kind in get_args(Kind):

@@ -1,7 +1,7 @@
 """From a job's plan back to what a caller would ask for."""
 
 from orchestrator.jobs.spec import Caps, JobSpec, ModelSettings
-from orchestrator.jobs.views import Plan, StepModel
+from orchestrator.jobs.views import Job, Plan, StepModel
 from orchestrator.providers.catalogue import REPLAY
 from orchestrator.versions.views import VersionRef
 
@@ -20,6 +20,19 @@ def same_job(plan: Plan, test_set: VersionRef | None = None) -> JobSpec:
         image=plan.image,
         cases=tuple(plan.only_cases) if plan.only_cases else None,
     )
+
+
+def whole_job(job: Job) -> JobSpec:
+    """With all that `same_job` leaves out. A gate's baseline, if it is a name, means what it means now."""
+    plan = job.plan
+    unpriced = any(model.lacks_price for model in plan.models.values())
+    rest = {
+        "gate": plan.gate and plan.gate.rules,
+        "labels": plan.labels,
+        "budget_usd": None if unpriced else job.budget_usd,
+        "follow_up": plan.follow_up,
+    }
+    return same_job(plan, job.graded_against).model_copy(update=rest)
 
 
 def is_priced(plan: Plan) -> bool:

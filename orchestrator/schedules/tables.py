@@ -42,6 +42,8 @@ nights = sa.Table(
     sa.Column("revision", sa.Integer),
     sa.Column("finished_at", Time),
     sa.Column("pass_rate", sa.Double),
+    sa.Column("pass_rate_low", sa.Double),
+    sa.Column("pass_rate_high", sa.Double),
     sa.Column("expected_rate", sa.Double),
     # Only for a complete job.
     sa.Column("record", Json),

@@ -25,6 +25,9 @@ class Night(Value):
     revision: int | None
     """The revision of the job that was judged."""
     pass_rate: float | None
+    pass_rate_low: float | None = None
+    pass_rate_high: float | None = None
+    """The ends of its 95% interval."""
     expected_rate: float | None
     """What the history expected of the cases that it knew."""
 

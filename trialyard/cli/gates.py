@@ -63,7 +63,8 @@ def gate(
     public_url: Annotated[
         str | None,
         typer.Option(
-            envvar="TRIALYARD_PUBLIC_URL", help="The service's address in links. Default: as reached."
+            envvar="TRIALYARD_PUBLIC_URL",
+            help="The service's address in links. Default: its public_url, else as reached.",
         ),
     ] = None,
     rerun: Annotated[
@@ -83,7 +84,8 @@ def gate(
     job_file = None if job.isalnum() and not Path(job).is_file() else JobFile(Path(job))
     target = Target(data_dir, config)
     with target.connect() as client:
-        links = Links(public_url or client.url, client.teams.whoami().project, field="--public-url")
+        me = client.teams.whoami()
+        links = Links(public_url or me.public_url or client.url, me.project, field="--public-url")
         job_id = _run(client, target, job_file, candidate) if job_file else job
         _wait(client, job_id)
         result = Gates(client).get(job_id)

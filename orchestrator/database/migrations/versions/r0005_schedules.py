@@ -48,6 +48,8 @@ def _schedules() -> None:
         sa.Column("revision", sa.Integer()),
         sa.Column("finished_at", _TIME),
         sa.Column("pass_rate", sa.Double()),
+        sa.Column("pass_rate_low", sa.Double()),
+        sa.Column("pass_rate_high", sa.Double()),
         sa.Column("expected_rate", sa.Double()),
         sa.Column("record", sa.JSON()),
         sa.UniqueConstraint("schedule_id", "due_at"),
