@@ -9,6 +9,7 @@ from api.web.rendering import redirect, render
 from api.web.sessions import Visitor
 from orchestrator.database.engine import snapshot
 from orchestrator.database.pages import Window
+from orchestrator.scenarios.levels import levels_of
 from orchestrator.shapes import Name
 from orchestrator.testsets import browsing, changes
 from orchestrator.testsets.pointers import pointer_to
@@ -59,15 +60,24 @@ def version_page(
     """One case is named in the query, since a browser would resolve an id such as `..` in a path."""
     caller, reference = visitor.caller, f"{name}@{version}"
     with snapshot(engine) as db:
-        found = store.find(db, caller, "test_set", reference).view
+        stored = store.find(db, caller, "test_set", reference)
         if case:
             listed = browsing.get_case(db, caller, reference, case)
-            return render(request, visitor, "test_case.html", version=found, listed=listed)
+            levels = levels_of(db, caller, stored.id, [case])
+            return render(request, visitor, "test_case.html", version=stored.view, listed=listed, levels=levels)
         cases = browsing.list_cases(db, caller, reference, Window(cursor, _ROWS), tag=tag, id_has=search)
-        tags = browsing.list_tags(db, caller, reference)
-    return render(
-        request, visitor, "version.html", version=found, cases=cases, tags=tags, tag=tag, search=search
-    )
+        return render(
+            request,
+            visitor,
+            "version.html",
+            version=stored.view,
+            cases=cases,
+            levels=levels_of(db, caller, stored.id, [listed.case.id for listed in cases.items]),
+            broken=browsing.count_broken(db, caller, reference),
+            tags=browsing.list_tags(db, caller, reference),
+            tag=tag,
+            search=search,
+        )
 
 
 @router.get("/{name}/versions/{version}/compare/{other_version}")

@@ -50,6 +50,12 @@ def level_of(db: sa.Connection, caller: Caller, version_id: int, case_id: str) -
     return _view(db.execute(query).one()).level
 
 
+def levels_of(db: sa.Connection, caller: Caller, version_id: int, ids: Iterable[str]) -> dict[str, CaseLevel]:
+    """Likewise, for several."""
+    query = _cases(caller, versions.load(db, version_id)).where(cases.c.case_id.in_(ids))
+    return {row.case_id: _view(row) for row in db.execute(query)}
+
+
 def count_unreviewed(rows: Iterable[Any]) -> LevelCounts:
     """From rows of `cases`, as if no run had been reviewed."""
     return LevelCounts(**Counter[str](map(_found_by_push, rows)))

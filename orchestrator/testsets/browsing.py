@@ -52,6 +52,11 @@ def list_tags(db: sa.Connection, caller: Caller, reference: str) -> list[str]:
     return sorted(db.scalars(query.limit(_MOST_TAGS)))
 
 
+def count_broken(db: sa.Connection, caller: Caller, reference: str) -> int:
+    query = sa.select(sa.func.count(cases.c.broken)).where(_shown(db, caller, reference))
+    return db.execute(query).scalar_one()
+
+
 def _shown(db: sa.Connection, caller: Caller, reference: str) -> sa.ColumnElement[bool]:
     kept = (cases.c.version_id == versions.find(db, caller, "test_set", reference).id) & NOT_ERASED
     return kept if caller.sees_held_out else kept & ~cases.c.holdout

@@ -17,6 +17,7 @@ from trialyard.cli.job_file import JobFile
 from trialyard.cli.notices import tell_notices
 from trialyard.cli.reading import AsJson, present
 from trialyard.cli.report_text import outcomes
+from trialyard.cli.sample_app import serve_samples
 from trialyard.cli.target import Config, DataDir, Target
 from trialyard.cli.terminal import print_json, say, suggest, tell, usd
 from trialyard.cli.uploads import prepare
@@ -65,11 +66,19 @@ def demo(
         Literal["returns", "intake"] | None,
         typer.Option(help="Run only this one. Default: both, or with --model, returns."),
     ] = None,
+    serve: Annotated[
+        bool, typer.Option("--serve", help="Open the web app on the samples, on a stack apart from your own.")
+    ] = False,
     as_json: AsJson = False,
     data_dir: DataDir = None,
     config: Config = None,
 ) -> None:
     """Run a sample agent and a sample pipeline. Needs no key."""
+    if serve:
+        others = {"--model": model, "--sample": sample, "--json": as_json, "--config": config}
+        if given := [name for name, value in others.items() if value]:
+            raise BadInputError.at(f"runs only the recorded samples, so it takes no {given[0]}", field="--serve")
+        return serve_samples(data_dir)
     live = None if model is None else _options(ModelSettings, model=model, max_tokens=_DEMO_MAX_TOKENS)
     names = [sample or "returns"] if sample or live else list(_SAMPLES)
     if not live:
