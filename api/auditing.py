@@ -61,7 +61,9 @@ def _shows_held_out(db: sa.Connection, caller: Caller, action: str, named: dict[
         return held_out.among_reviews(db, caller, number("review_id", 18))
     job_ids = [named[name] for name in ("job_id", "baseline_id") if name in named]
     version = number("version", 9)
-    if (other := number("other_version", 9)) and audit.has_held_out(db, caller, (), None, (named["name"], other)):
+    if (other := number("other_version", 9)) and audit.has_held_out(
+        db, caller, (), None, (named["name"], other)
+    ):
         return True
     return audit.has_held_out(
         db, caller, job_ids, number("trial_id", 18), (named["name"], version) if version else None

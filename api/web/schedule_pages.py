@@ -34,7 +34,9 @@ AlertId = Annotated[int, Path(ge=1, lt=2**63)]
 
 
 @router.get("/")
-def overview_page(request: Request, engine: Database, visitor: Visitor, cursor: str | None = None) -> Response:
+def overview_page(
+    request: Request, engine: Database, visitor: Visitor, cursor: str | None = None
+) -> Response:
     caller = visitor.caller
     with snapshot(engine) as db:
         schedules = store.list_schedules(db, caller, Window(cursor, _TRENDS))
@@ -53,7 +55,9 @@ def overview_page(request: Request, engine: Database, visitor: Visitor, cursor: 
 
 
 @router.get("/schedules")
-def schedules_page(request: Request, engine: Database, visitor: Visitor, cursor: str | None = None) -> Response:
+def schedules_page(
+    request: Request, engine: Database, visitor: Visitor, cursor: str | None = None
+) -> Response:
     with snapshot(engine) as db:
         schedules = store.list_schedules(db, visitor.caller, Window(cursor, _ROWS))
     return render(request, visitor, "schedules.html", schedules=schedules, pass_rate=pass_rate)

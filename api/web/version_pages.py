@@ -24,14 +24,16 @@ _ROWS = 50
 
 
 @router.get("")
-def test_sets_page(request: Request, engine: Database, visitor: Visitor, cursor: str | None = None) -> Response:
+def latest_versions_page(
+    request: Request, engine: Database, visitor: Visitor, cursor: str | None = None
+) -> Response:
     with snapshot(engine) as db:
         latest = store.list_latest(db, visitor.caller, "test_set", Window(cursor, _ROWS))
     return render(request, visitor, "test_sets.html", latest=latest)
 
 
 @router.get("/{name}")
-def test_set_page(
+def versions_page(
     name: Name, request: Request, engine: Database, visitor: Visitor, cursor: str | None = None
 ) -> Response:
     with snapshot(engine) as db:
@@ -64,7 +66,9 @@ def version_page(
         if case:
             listed = browsing.get_case(db, caller, reference, case)
             levels = levels_of(db, caller, stored.id, [case])
-            return render(request, visitor, "test_case.html", version=stored.view, listed=listed, levels=levels)
+            return render(
+                request, visitor, "test_case.html", version=stored.view, listed=listed, levels=levels
+            )
         cases = browsing.list_cases(db, caller, reference, Window(cursor, _ROWS), tag=tag, id_has=search)
         return render(
             request,

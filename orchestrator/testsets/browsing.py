@@ -47,7 +47,9 @@ def get_case(db: sa.Connection, caller: Caller, reference: str, case_id: str) ->
 
 def list_tags(db: sa.Connection, caller: Caller, reference: str) -> list[str]:
     """The commonest, in the order of their names."""
-    tags = sa.select(sa.func.unnest(cases.c.tags).label("tag")).where(_shown(db, caller, reference)).subquery()
+    tags = (
+        sa.select(sa.func.unnest(cases.c.tags).label("tag")).where(_shown(db, caller, reference)).subquery()
+    )
     query = sa.select(tags.c.tag).group_by(tags.c.tag).order_by(sa.func.count().desc(), tags.c.tag)
     return sorted(db.scalars(query.limit(_MOST_TAGS)))
 

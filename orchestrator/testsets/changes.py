@@ -86,7 +86,12 @@ def _pairs(caller: Caller, earlier_id: int, later_id: int) -> sa.Subquery:
         else_="edited",
     )
     position = sa.func.coalesce(new.c.position, old.c.position + _AFTER_EVERY_POSITION)
-    columns = (kind.label("kind"), position.label("position"), old.c.body.label("old"), new.c.body.label("new"))
+    columns = (
+        kind.label("kind"),
+        position.label("position"),
+        old.c.body.label("old"),
+        new.c.body.label("new"),
+    )
     return sa.select(*columns).join_from(old, new, old.c.case_id == new.c.case_id, full=True).subquery()
 
 

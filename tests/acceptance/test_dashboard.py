@@ -21,7 +21,12 @@ pytestmark = pytest.mark.slow
 PROJECT = "dashboard"
 RULE = f"cases.{MARKUP}.min_pass_hat_k.1"
 SECRET = "kept-back"
-JOB = {"test_set": "orders@1", "pipeline": "clerk", "models": {"default": "local/m"}, "labels": {"by": MARKUP}}
+JOB = {
+    "test_set": "orders@1",
+    "pipeline": "clerk",
+    "models": {"default": "local/m"},
+    "labels": {"by": MARKUP},
+}
 PIPELINE = {"pipeline.yaml": "steps: [{name: fill, schema: form.json}]", "form.json": '{"type": "object"}'}
 
 
@@ -360,8 +365,8 @@ def test_a_schedule_is_paused_and_run_and_its_alert_settled(service, world, peop
     assert ok(runner.api.get(f"/v1{alert}"))["acknowledged_by"] == runner.token[-8:]
     runner.post("/schedules/nightly/accept", kind="drift")
     assert "accepted the new level" in runner.read(alert)
-    assert f'{alert}?' not in runner.read("/alerts?state=firing")
-    assert f'{alert}?' in runner.read("/alerts?state=resolved&kind=drift&schedule=nightly")
+    assert f"{alert}?" not in runner.read("/alerts?state=firing")
+    assert f"{alert}?" in runner.read("/alerts?state=resolved&kind=drift&schedule=nightly")
     started = runner.post("/schedules/nightly/run").headers["location"]
     job_id = ok(runner.api.get("/v1/schedules/nightly"))["last_night"]["job_id"]
     assert started == at(f"/jobs/{job_id}")

@@ -77,8 +77,11 @@ def demo(
     if serve:
         others = {"--model": model, "--sample": sample, "--json": as_json, "--config": config}
         if given := [name for name, value in others.items() if value]:
-            raise BadInputError.at(f"runs only the recorded samples, so it takes no {given[0]}", field="--serve")
-        return serve_samples(data_dir)
+            raise BadInputError.at(
+                f"runs only the recorded samples, so it takes no {given[0]}", field="--serve"
+            )
+        serve_samples(data_dir)
+        return
     live = None if model is None else _options(ModelSettings, model=model, max_tokens=_DEMO_MAX_TOKENS)
     names = [sample or "returns"] if sample or live else list(_SAMPLES)
     if not live:
