@@ -1,5 +1,6 @@
 """Starting a job from the browser. No job starts until its cost has been shown."""
 
+import re
 import secrets
 from http import HTTPStatus
 from typing import Annotated
@@ -13,6 +14,7 @@ from api.web.job_form import JobForm
 from api.web.rendering import redirect, render
 from api.web.sessions import Visitor
 from orchestrator.access.caller import Caller
+from orchestrator.access.views import PAGE_PATTERN
 from orchestrator.choosing.wording import label
 from orchestrator.database.pages import Window
 from orchestrator.errors import BadInputError, ConflictError, Problem, RefusalError, UnavailableError
@@ -37,20 +39,27 @@ _CHANGED = "Nothing was started, because this is not the job whose cost was show
 
 @router.get("")
 def new_job_page(
-    request: Request, engine: Database, visitor: Visitor, like: str = "", test_set: str = ""
+    request: Request, engine: Database, visitor: Visitor, like: str = "", cost: bool = False
 ) -> Response:
+    """Filled in from the job `like`, or else from the query."""
     visitor.caller.require("runner")
-    if not like:
-        return _page(request, engine, visitor, JobForm(test_set=test_set))
-    with engine.connect() as db:
-        form = JobForm.of(whole_job(get_job(db, visitor.caller, like)))
-    return _with_cost(request, engine, visitor, form)
+    form = JobForm.model_validate(dict(request.query_params))
+    if like:
+        with engine.connect() as db:
+            form = JobForm.of(whole_job(get_job(db, visitor.caller, like)))
+    return (
+        _with_cost(request, engine, visitor, form) if like or cost else _page(request, engine, visitor, form)
+    )
 
 
 @router.post("/cost")
 def dry_run_job_form(form: Typed, request: Request, engine: Database, visitor: Visitor) -> Response:
+    """Leads to an address that can be shared, if the form fits in one."""
     visitor.caller.require("runner")
-    return _with_cost(request, engine, visitor, form)
+    onward = redirect(visitor, "jobs", "new", **form.model_dump(exclude={"priced", "key"}), cost="true")
+    address = onward.headers["location"]
+    fits = re.fullmatch(PAGE_PATTERN, address) and "%00" not in address
+    return onward if fits else _with_cost(request, engine, visitor, form)
 
 
 @router.post("")

@@ -9,12 +9,16 @@ from urllib.parse import urlencode
 
 import httpx2
 import pytest
+from typer.testing import CliRunner
 
 from orchestrator.alerts.links import pages_of
 from orchestrator.alerts.views import Alert
 from tests.beds.browser import MARKUP, assert_stays_text, overflows
 from tests.model_server import Raw, Say
 from tests.service import eventually, jsonl, ok
+from trialyard import Client
+from trialyard.cli.app import app
+from trialyard.embedded.address import Address
 
 pytestmark = pytest.mark.slow
 
@@ -89,7 +93,8 @@ def world(_shared):
     model, service = _shared
     first = [order(MARKUP), *(order(f"q{n}") for n in range(7)), order(SECRET, holdout=True)]
     second = [order(MARKUP, "bolts"), *first[2:-1], order(".."), order(SECRET, "rivets", holdout=True)]
-    gate = {"baseline": "main", "cases": {MARKUP: {"min_pass_hat_k": {"1": 1.0}}}}
+    floor = {"min_pass_hat_k": {"1": 0.9}}
+    gate = floor | {"baseline": "main", "shared_cases": True, "cases": {MARKUP: floor}}
 
     def night(handler):
         with model.lent(handler):
@@ -117,7 +122,7 @@ def world(_shared):
         eventually(lambda: ok(service.http.get(f"/v1/comparisons/{choice}"))["status"] == "finished")
         for job_id in (gated, later):
             service.finish(job_id)
-        service.act(gated, "gate/overrides", rule="no_drop.1", reason=MARKUP)
+        service.act(gated, "gate/overrides", rule="min_pass_hat_k.1", reason=MARKUP)
         [drift] = ok(service.http.get("/v1/alerts", params={"kind": "drift"}))["items"]
     return SimpleNamespace(good=good, bad=bad, gated=gated, later=later, choice=choice, drift=drift)
 
@@ -223,6 +228,7 @@ def test_the_form_shows_the_cost_and_starts_only_what_it_priced(service, world, 
     page.get_by_role("button", name="Start 2 trials").wait_for()
     # Two trials of 50 tokens in and 50 out; and twice the default cap.
     assert page.locator("#cost .tally dd").all_inner_texts() == ["$0.0012", "$4.00"]
+    assert "Start 2 trials" in people.admin.read(page.url)
     page.get_by_label("Trials").fill("2")
     page.get_by_role("button", name="Start 2 trials").click()
     page.get_by_text("Nothing was started").wait_for()
@@ -341,6 +347,23 @@ def test_every_form_needs_its_token_its_role_and_its_project(service, world, peo
             found.update(re.findall(r'method="post" action="([^"?]+)', getattr(people, role).read(path)))
     assert offered["viewer"] == {"/sign-out"} < offered["runner"] <= {"/sign-out", *forms(world)}
     assert people.viewer.http.get("/jobs/new").status_code == 403
+
+
+def test_a_gates_summary_links_to_the_public_address_in_the_settings(service, world, people, tmp_path):
+    (settings := tmp_path / "trialyard.toml").write_text('public_url = "https://evals.example.com/"')
+    with Address().reserve() as holder:
+        address = Address(port=holder.getsockname()[1])
+    api = service.start("api", "--port", str(address.port), "--config", str(settings))
+    try:
+        eventually(address.live)
+        variables = {"TRIALYARD_URL": address.url, "TRIALYARD_TOKEN": people.viewer.token}
+        CliRunner().invoke(app, ["gate", world.gated, "--markdown", str(tmp_path / "gate.md")], env=variables)
+        comment = people.viewer.api.get(f"{address.url}/v1/jobs/{world.gated}/gate/markdown").text
+        with Client(address.url, people.viewer.token) as client:
+            assert client.gates.markdown(world.gated) == comment == (tmp_path / "gate.md").read_text()
+    finally:
+        api.kill()
+    assert f"(https://evals.example.com/jobs/{world.gated}?project={PROJECT}" in comment
 
 
 def test_a_rule_is_overridden_with_a_reason(world, people):

@@ -88,6 +88,7 @@ def test_init_writes_nothing_if_it_would_overwrite_anything(tmp_path):
         (["run", "."], ".: Is a directory"),
         (["push", "absent"], "absent: no such file or folder"),
         (["demo", "--model", "gpt"], "--model: a model is written provider/model"),
+        (["demo", "--serve"], "--serve: runs only the recorded samples, so it takes no --json"),
         (["retry", "j1", "--budget-usd", "lots"], "--budget-usd: "),
         (["regrade", "j1", "--test-set", "a b"], "--test-set: "),
         (["jobs"], "TRIALYARD_TOKEN must be set"),
