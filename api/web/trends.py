@@ -1,6 +1,7 @@
 """A schedule's latest nights, ready to draw."""
 
 from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -42,8 +43,8 @@ class Trend:
         last = len(self.nights) - 1
         places = sorted({round(last * n / (_MOST_TICKS - 1)) for n in range(_MOST_TICKS)})
         one_day = self.nights[0].created_at.date() == self.nights[-1].created_at.date()
-        labels = {n: self.nights[n].created_at.strftime("%H:%M" if one_day else "%b %d") for n in places}
-        across = Axis(0, last, {float(n): label for n, label in labels.items()})
+        labels = {self.nights[n].created_at.strftime("%H:%M" if one_day else "%b %d"): n for n in places}
+        across = Axis(0, last, {float(n): label for label, n in labels.items()})
         return Plot(across, rate_axis(min((rate.low for rate in rates), default=0)), width, height)
 
     def marks(self, plot: Plot) -> list[Mark]:
@@ -51,6 +52,11 @@ class Trend:
             Mark(night, plot.x(n), plot.dot(n, rate) if (rate := pass_rate(night)) else None)
             for n, night in enumerate(self.nights)
         ]
+
+    def stretches(self, plot: Plot) -> list[list[Dot]]:
+        """No line crosses a night that was not measured."""
+        runs = groupby((mark.dot for mark in self.marks(plot)), key=bool)
+        return [[*filter(None, dots)] for measured, dots in runs if measured]
 
 
 def pass_rate(night: Night) -> PassRate | None:

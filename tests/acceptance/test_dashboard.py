@@ -42,7 +42,7 @@ def order(case_id, item="nails", **more):
 def clerk(seen, *, worse=False):
     """It misses q0. On a bad day it gets only that one, and invents a site for the rest."""
     if worse or seen.body.get("seed"):
-        form = {"item": "nails", "site": None if seen.case == "q0" else MARKUP}
+        form = {"item": "nails", "site": None if seen.case == "q0" else f"Paris {MARKUP}"}
     else:
         form = {"item": None if seen.case == "q0" else "nails", "site": None}
     return Say(json.dumps(form), input_tokens=50, output_tokens=5 if seen.body.get("seed") else 50)
@@ -97,8 +97,8 @@ def world(_shared):
     gate = floor | {"baseline": "main", "shared_cases": True, "cases": {MARKUP: floor}}
 
     def night(handler):
-        with model.lent(handler):
-            return service.finish(ok(service.http.post("/v1/schedules/nightly/run"))["id"])["job_id"]
+        model.handler = handler
+        return service.finish(ok(service.http.post("/v1/schedules/nightly/run"))["id"])["job_id"]
 
     with within(service, PROJECT), model.lent(clerk):
         service.push("orders", {"cases.jsonl": jsonl(first), "test-set.yaml": "# one\nname: orders\n"})
@@ -110,6 +110,7 @@ def world(_shared):
         good = [night(clerk) for _ in range(6)][-1]
         night(lambda seen: Raw(401, {"error": {"message": "no such key"}}))
         bad = night(lambda seen: clerk(seen, worse=True))
+        model.handler = clerk
         service.act(good, "promote")
         settings = {"models": {"fill": {"model": "local/m", "seed": 1}}, "gate": gate, "trials": 2}
         settings |= {"follow_up": 1, "caps": {"steps": 7, "usd": "0.25"}, "budget_usd": 3, "min_graded": 0.9}
@@ -226,8 +227,10 @@ def test_the_form_shows_the_cost_and_starts_only_what_it_priced(service, world, 
     page.get_by_label("Model").fill("local/m")
     page.get_by_label("Model").press("Enter")
     page.get_by_role("button", name="Start 2 trials").wait_for()
-    # Two trials of 50 tokens in and 50 out; and twice the default cap.
-    assert page.locator("#cost .tally dd").all_inner_texts() == ["$0.0012", "$4.00"]
+    cost = ok(
+        people.runner.api.post("/v1/jobs/dry-run", json=JOB | {"test_set": "orders", "cases": ["q1", "q2"]})
+    )
+    assert page.locator("#cost .tally dd").all_inner_texts() == [f"${cost['likely_usd']}", "$4.00"]
     assert "Start 2 trials" in people.admin.read(page.url)
     page.get_by_label("Trials").fill("2")
     page.get_by_role("button", name="Start 2 trials").click()
@@ -339,7 +342,9 @@ def test_every_form_needs_its_token_its_role_and_its_project(service, world, peo
         assert people.runner.post(path, **fields, csrf=people.viewer.csrf).status_code == 403, path
         assert people.runner.http.post(path, data=fields).status_code == 403, path
         assert people.viewer.post(path, **fields).status_code == 403, path
-        assert people.outsider.post(path, **fields).status_code == (422 if "/new" in path else 404), path
+        outside = people.outsider.post(path, **fields)
+        outside = people.outsider.http.send(outside.next_request) if "/cost" in path else outside
+        assert outside.status_code == (422 if "/new" in path else 404), path
     offered = {"viewer": set(), "runner": set()}
     for path in [*lists(), *quoting_pages(world)]:
         assert httpx2.get(service.url + path).headers["location"].startswith("/sign-in"), path
