@@ -41,7 +41,7 @@ def watched_page(running, **options):
 
     def logged(message):
         # Chromium logs the status of an error page, which a test may well have asked for.
-        own_status = "status of 4" in message.text and message.location["url"] in visited
+        own_status = "status of 4" in message.text and message.location["url"].partition("#")[0] in visited
         if message.type == "error" and not own_status:
             complaints.append(f"{message.text} ({message.location['url']})")
 
