@@ -39,7 +39,7 @@ def collect(db: sa.Connection, caller: Caller, job_id: str) -> Drafts:
     test_set = job.plan.test_set.name.removesuffix(EXAMPLES)
     its_case = (cases.c.version_id == stored.test_set_id) & (cases.c.case_id == trials.c.case_id)
     rows = db.execute(
-        sa.select(trials.c["id", "case_id", "status", "category", "cause", "record"], cases.c.body)
+        sa.select(trials, cases.c.body)
         .join_from(trials, cases, its_case)
         .where(trials.c.job_id == job_id, ~trials.c.holdout, NOT_ERASED)
         .order_by(trials.c.id)

@@ -66,10 +66,13 @@ class GapsReply(BaseModel):
 
 
 def pipeline_files() -> dict[str, bytes]:
-    prompts = {"draft": ("example", _DRAFT, DraftReply), "gaps": ("examples", _GAPS, GapsReply)}
+    prompts = {
+        "draft": ("example", _DRAFT, _closed(DraftReply)),
+        "gaps": ("examples", _GAPS, _closed(GapsReply)),
+    }
     files, steps = {}, []
-    for name, (key, system, reply) in prompts.items():
-        files[f"{name}.schema.json"] = dump_json(_closed(reply)).encode()
+    for name, (key, system, schema) in prompts.items():
+        files[f"{name}.schema.json"] = dump_json(schema).encode()
         steps.append(
             {"name": name, "when": f"'{key}' in input", "system": system, "schema": f"{name}.schema.json"}
         )
