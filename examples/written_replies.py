@@ -42,6 +42,8 @@ class Replies:
             self._faults = {fault["id"]: self._fault(fault) for fault in self._yaml("faults")}
             self._stories = self._yaml("stories")
             self._mistakes = self._yaml("mistakes", optional=True)
+        except json.JSONDecodeError as error:
+            raise RepliesError(f"{documents / 'tools.json'} is not JSON: {error}") from error
         except (OSError, SyntaxError, ValueError, YAMLError) as error:
             raise RepliesError(str(error)) from error
         except (LookupError, TypeError, AttributeError) as error:

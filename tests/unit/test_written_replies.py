@@ -86,11 +86,13 @@ def test_alone_the_server_prints_its_settings_and_says_what_it_cannot_answer():
     assert unknown.json()["error"]["message"].endswith("has no reply for the tool fly")
 
 
-def test_the_server_passes_on_its_commands_exit_code_and_names_a_missing_file(tmp_path):
+def test_the_server_passes_on_its_commands_exit_code_and_names_a_bad_file(tmp_path):
+    (tmp_path / "tools.json").write_text("[{},]")
+
     assert subprocess.run([*SERVE, IT_ACCESS, "--", "sh", "-c", "exit 3"]).returncode == 3
     refused = subprocess.run([*SERVE, tmp_path], capture_output=True, text=True)
     assert refused.returncode == 2
-    assert str(tmp_path / "tools.json") in refused.stderr
+    assert f"{tmp_path / 'tools.json'} is not JSON" in refused.stderr
 
 
 def test_prepare_lists_a_clones_tools_by_party(tmp_path):

@@ -81,7 +81,8 @@ def reset_apn_settings(state):
 
 
 def toggle_wifi(state):
-    return [{}]
+    # No procedure in the manual calls for it.
+    return []
 
 
 def toggle_wifi_calling(state):
@@ -89,7 +90,8 @@ def toggle_wifi_calling(state):
 
 
 def connect_vpn(state):
-    return [{}]
+    # No procedure in the manual calls for it.
+    return []
 
 
 def disconnect_vpn(state):
