@@ -75,8 +75,8 @@ def demo(
 ) -> None:
     """Run a sample agent and a sample pipeline. Needs no key."""
     if serve:
-        others = {"--model": model, "--sample": sample, "--json": as_json, "--config": config}
-        if given := [name for name, value in others.items() if value]:
+        options = {"--model": model, "--sample": sample, "--json": as_json, "--config": config}
+        if given := [name for name, value in options.items() if value]:
             raise BadInputError.at(
                 f"runs only the recorded samples, so it takes no {given[0]}", field="--serve"
             )
