@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -36,7 +37,8 @@ class Quoted:
 
 def contrast(expected: object, actual: object) -> tuple[list[Piece], list[Piece]]:
     """Both as text, with the words that differ marked. If most do, marks would say nothing."""
-    write = as_text if type(expected) is type(actual) else as_json
+    # Beside a number or a null, text needs its quotation marks.
+    write = as_text if type(expected) is type(actual) else partial(as_json, indent=2)
     texts = write(expected), write(actual)
     left, right = map(_TOKEN.findall, texts)
     plain = [Piece(texts[0])], [Piece(texts[1])]

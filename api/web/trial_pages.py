@@ -6,6 +6,7 @@ from fastapi import APIRouter, Path, Request
 from fastapi.responses import Response
 
 from api.parameters import Database
+from api.web.marking import contrast
 from api.web.rendering import render
 from api.web.sessions import Visitor
 from api.web.trial_reading import read_trial
@@ -54,6 +55,7 @@ def trials_side_by_side(
         "trial_pair.html",
         section="jobs",
         readings=readings,
+        contrast=contrast,
         turns=part_turns(one.turns, other.turns),
         steps=part_steps(one.runs, other.runs) if by_steps else None,
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from api.web.formats import as_text
 from api.web.marking import Piece, Quoted, contrast, quoted
 from orchestrator.access.caller import Caller
 from orchestrator.calls.messages import Message
@@ -42,7 +43,7 @@ def read_trial(db: sa.Connection, caller: Caller, trial_id: int) -> Reading:
     marks = grade.fields if grade else ()
     in_table = {path for mark in marks for path in (mark.field, f"{mark.field}.quote")}
     differences = [
-        Contrasted(difference, *contrast(difference.expected, difference.actual))
+        Contrasted(difference, *_sides(difference))
         for difference in (grade.differences if grade else ())
         if difference.path not in in_table
     ]
@@ -54,6 +55,12 @@ def read_trial(db: sa.Connection, caller: Caller, trial_id: int) -> Reading:
         if given.as_sent and len((with_keys := quoted(given.as_sent, marks)).located) > len(source.located):
             source = with_keys
     return Reading(trial, grade, differences, source, _prompts(trial))
+
+
+def _sides(difference: Difference) -> tuple[list[Piece], list[Piece]]:
+    if difference.kind == "different":
+        return contrast(difference.expected, difference.actual)
+    return [Piece(as_text(difference.expected))], [Piece(as_text(difference.actual))]
 
 
 def _prompts(trial: TrialDetail) -> dict[str, list[Message]]:
