@@ -81,7 +81,7 @@ def ran(_shared):
         gate = {"min_pass_hat_k": {"1": 0.9}}
         jobs = {
             "agent": service.submit(adding, trials=2, min_graded=0.5, labels={"note": MARKUP}, gate=gate),
-            "held_out": service.submit(adding, trials=2, holdout="include", cases=["steady", "secret-case"]),
+            "held_out": service.submit(adding, trials=2, holdout="include"),
             "form": service.submit(
                 service.push("paged-form", {"cases.jsonl": jsonl([letter])}),
                 pipeline=service.push("paged", {"pipeline.yaml": PIPELINE}, "pipelines"),
@@ -160,7 +160,7 @@ def test_what_people_and_models_wrote_stays_text_and_fits_a_phone(service, ran, 
 def test_filters_narrow_the_cases_and_are_in_the_address(service, ran, signed_in):
     page = signed_in(service)
     page.goto(f"/jobs/{ran.agent}")
-    page.get_by_label("Tag").select_option(MARKUP)
+    page.locator("[name=tag]").select_option(MARKUP)
     page.get_by_role("button", name="Filter").click()
     page.wait_for_url("**tag=*")
 
