@@ -15,6 +15,8 @@ from tests.beds.browser import chromium, signed_in_page
 from tests.service import Service, jsonl
 
 _LOADS = 5
+_IDLE_PAGE = "/sign-in"
+"""Of the same site, so that no load waits for Chromium to start a process."""
 _JOB = """
 INSERT INTO jobs (id, project, status, plan, test_set_id, graded_against_id, providers, spec_hash, created_by)
 SELECT 'large', project, 'running',
@@ -69,7 +71,7 @@ def _plant(service: Service, cases: int, trials: int) -> None:
 def _time(page: Page, title: str, query: str = "", loads: int = _LOADS) -> None:
     seconds, cpu_seconds = [], []
     for _ in range(loads):
-        page.goto("about:blank")
+        page.goto(_IDLE_PAGE)
         with timed() as timing:
             page.goto(f"/jobs/large{query}")
         assert page.locator("a.cell").count()
@@ -91,7 +93,7 @@ def main() -> None:
         print(f"{size.cases:,} cases x {size.trials:,} trials")
         with chromium() as browser, signed_in_page(browser, service.url) as page:
             _time(page, "while it runs")
-            page.goto("about:blank")
+            page.goto(_IDLE_PAGE)
             service.sql(_END)
             _time(page, "first view after its end", loads=1)
             with timed() as timing:
