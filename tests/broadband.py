@@ -60,6 +60,12 @@ def fault(name, changes, handoff=None):
 
 STATUS = "/accounts/A1/status"
 RESUMES = 'state["accounts"][account]["status"] = "active"'
+PLUG = tool(
+    "plug_cable(state)",
+    'state["router"]["cable"] = True',
+    when="True",
+    grounds=cites("Pushes the cable in.") + cites("Cables are always at fault."),
+)
 REPLIES = {
     "world": [WORLD],
     "tool look_up": [
@@ -96,15 +102,9 @@ REPLIES = {
         )
         for method in ("updat", "update")
     ],
+    "mending 1 of plug_cable": [PLUG],
     "tool toggle_power": [tool("toggle_power(state)", 'state["router"]["power"] ^= True', when="True")],
-    "tool plug_cable": [
-        tool(
-            "plug_cable(state)",
-            'state["router"]["cable"] = True',
-            when="True",
-            grounds=cites("Pushes the cable in.") + cites("Cables are always at fault."),
-        )
-    ],
+    "tool plug_cable": [PLUG | {"code": 'def plug_cable(state):\n    assert state["router"]["cable"]'}],
     "tool restart_router": [
         tool("restart_router(state)", "while True: pass"),
         tool(

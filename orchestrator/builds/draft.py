@@ -32,7 +32,10 @@ class Order:
 
 class KeptTool(Value):
     reply: ToolReply
+    first: ToolReply
+    """Before any mending. The request for faults shows this, so that it is the same in every attempt."""
     view: BuiltTool
+    mendings: int = 0
 
 
 class Draft(BaseModel):

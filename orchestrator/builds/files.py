@@ -1,9 +1,10 @@
 """A draft as the files of an ordinary test set."""
 
+import io
 import json
 from collections.abc import Mapping, Sequence
 
-import yaml
+from ruamel.yaml import YAML
 
 from orchestrator.builds import notes, sources
 from orchestrator.builds.combining import difficulty_of
@@ -67,7 +68,9 @@ def _manifest(order: Order, draft: Draft, world: WorldReply) -> str:
     }
     if draft.handoff:
         manifest["environment"] = {"ends_conversation": [draft.handoff.name]}
-    return yaml.safe_dump(manifest, sort_keys=False, allow_unicode=True)
+    text = io.StringIO()
+    YAML().dump(manifest, text)
+    return text.getvalue()
 
 
 def _case(draft: Draft, scenario: BuiltScenario) -> str:

@@ -1,12 +1,15 @@
 """What a model is told at each step of a build. The same draft always gives the same words."""
 
 import json
+from collections.abc import Sequence
 
 from orchestrator.builds.draft import Draft, Order
-from orchestrator.builds.replies import WorldReply
+from orchestrator.builds.replies import ToolReply, WorldReply
 from orchestrator.builds.sources import signature_of
 from orchestrator.builds.views import BuiltScenario, DeclaredTool
-from orchestrator.text import dump_json
+from orchestrator.testsets.environment import Change
+from orchestrator.testsets.pointers import pointer_to
+from orchestrator.text import dump_json, storable
 
 _ROLE = """\
 You are building a small working copy of a business system from its written policy, so that a support \
@@ -132,11 +135,25 @@ def for_tool(tool: DeclaredTool, world: WorldReply) -> str:
     )
 
 
+def bug_report(problem: str, setup: Sequence[Change]) -> str:
+    changes = (
+        f"{pointer_to(one.path)} is {'gone' if one.removed else dump_json(one.value)}" for one in setup
+    )
+    return storable(f"{problem}, in a world where {', '.join(changes)}", 5000)
+
+
+def for_mending(tool: DeclaredTool, world: WorldReply, earlier: ToolReply, report: str) -> str:
+    return (
+        f"{for_tool(tool, world)}\n\nYou have written this tool before:\n\n{earlier.model_dump_json()}\n\n"
+        f"It works in the starting world, but {report}. Send the whole object again, corrected."
+    )
+
+
 def for_faults(draft: Draft) -> str:
     written = [
-        f"{tool.reply.code.strip()}\n\n{tool.reply.allowed.strip()}"
+        f"{tool.first.code.strip()}\n\n{tool.first.allowed.strip()}"
         for _, tool in sorted(draft.tools.items())
-        if tool.reply.allowed
+        if tool.first.allowed
     ]
     tools = _tagged("code", "\n\n\n".join(written))
     return f"These tools can change the state, each with the calls that are allowed:\n\n{tools}\n\n{_FAULTS}"

@@ -36,6 +36,8 @@ SENT_BACK = {
     "tool ticket_number": "did not give the same result twice",
     "tool pay_invoice": "at `shared.own(state).updat(",
     "tool plug_cable": "Cables are always at fault.",
+    "bug 1 of plug_cable": "in a world where /router/cable is false",
+    "mending 1 of plug_cable": "Cables are always at fault.",
     "faults": "- unplugged: the broken state does not fit the schema",
     "story off": "names the tool toggle_power",
     "story off+unplugged": "names the tool pay_invoice",
@@ -79,21 +81,23 @@ def ended(service, build_id):
     return eventually(look, 300)
 
 
+def assert_each_says(found, wanted):
+    assert found.keys() == wanted.keys()
+    for name, words in wanted.items():
+        assert words in found[name]
+
+
 def test_only_what_runs_is_kept_and_every_scenario_can_be_passed(service, model, trialyard, tmp_path):
     model.handler = author()
     build = json.loads(trialyard(*BUILD, "--json").stdout)
     report, asked = build["report"], list(model.requests)
 
     sent_back = {one["subject"]: one["problem"] for one in report["repairs"]}
-    assert {subject: words in sent_back[subject] for subject, words in SENT_BACK.items()} == dict.fromkeys(
-        sent_back, True
-    ), sent_back
+    assert_each_says(sent_back, SENT_BACK)
     told = {subject_of(seen): seen.messages[-1]["content"] for seen in asked}
+    assert sent_back.pop("bug 1 of plug_cable") in told["mending 1 of plug_cable", 0]
     assert all(problem in told[subject, 1] for subject, problem in sent_back.items())
-    dropped = {one["name"]: one["reason"] for one in report["dropped"]}
-    assert {name: words in dropped[name] for name, words in DROPPED.items()} == dict.fromkeys(
-        dropped, True
-    ), dropped
+    assert_each_says({one["name"]: one["reason"] for one in report["dropped"]}, DROPPED)
     assert len(report["tools"]) == len(broadband.TOOLS) - 1
     assert (build["status"], Decimal(build["cost_usd"])) == ("finished", billed(asked))
 

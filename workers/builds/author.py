@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from orchestrator.builds import prompts
-from orchestrator.builds.replies import RejectedError
-from orchestrator.builds.views import Repair
+from orchestrator.builds.quotes import Documents
+from orchestrator.builds.replies import Reasoned, RejectedError
+from orchestrator.builds.views import Basis, Repair
 from orchestrator.calls.messages import Message, Reply, Request
 from workers.gateway.gateway import Gateway
 
 T = TypeVar("T")
+R = TypeVar("R", bound=Reasoned)
 
 _UNFINISHED = {
     "length": "the reply was cut off at the limit on output tokens; make it shorter",
@@ -39,6 +41,7 @@ class Question:
 @dataclass(frozen=True)
 class Author:
     gateway: Gateway
+    documents: Documents
     repairs: int
     note: Callable[[Repair], Repair]
     """Stores a repair, unless an earlier attempt has. Then its words are used, which the journal knows."""
@@ -60,6 +63,27 @@ class Author:
             # Providers refuse an empty message.
             messages.append(reply.message if said else Message(role="assistant", content="(no answer)"))
             text, round_ = question.again(repair.problem), round_ + 1
+
+    def ask_with_basis(
+        self, question: Question, vetted: Callable[[str], R], description: str = ""
+    ) -> tuple[R, Basis, int]:
+        """The last reply that runs, and how many it took. A made-up quote does not cost code that works."""
+        working: list[tuple[R, Basis, int]] = []
+
+        def accept(text: str, round_: int) -> None:
+            reply = vetted(text)
+            basis, made_up = self.documents.weigh(reply, description)
+            working.append((reply, basis, round_ + 1))
+            if made_up:
+                quotes = "; ".join(map(repr, made_up))
+                raise RejectedError(f"not in the documents, word for word: {quotes}. Quote, or assume.")
+
+        try:
+            self.ask(question, accept)
+        except RejectedError:
+            if not working:
+                raise
+        return working[-1]
 
 
 def _text_of(reply: Reply) -> str:

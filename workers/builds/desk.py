@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from orchestrator.builds import changes
 from orchestrator.builds.draft import Draft
-from orchestrator.builds.views import BuildProgress, Repair, Stage
+from orchestrator.builds.views import BuildProgress, Dropped, Repair, Stage
 from orchestrator.database.engine import statement
 from orchestrator.work.lease import Lease
 
@@ -39,6 +39,10 @@ class Desk:
     def reach(self, stage: Stage, done: int = 0, total: int = 0) -> None:
         with self.changing():
             self.progress = BuildProgress(stage=stage, done=done, total=total)
+
+    def drop(self, dropped: Dropped, *, done: int = 0) -> None:
+        with self.changing(done=done) as draft:
+            draft.dropped.append(dropped)
 
     def note(self, repair: Repair) -> Repair:
         with self.changing() as draft:

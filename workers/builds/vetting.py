@@ -1,6 +1,6 @@
 """What decides whether a reply is kept. Each function raises RejectedError, with the reason."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pydantic import JsonValue
 
@@ -16,7 +16,7 @@ from orchestrator.grading.states import UnappliableError, after, changes_of
 from orchestrator.json_schemas import check_schema, misfit
 from orchestrator.testsets.cases import Action, Edit, Manifest
 from orchestrator.testsets.environment import ActionList
-from workers.builds.workshop import Opener, Workshop
+from workers.builds.workshop import Bug, Opener, Worked, Workshop
 from workers.sandbox.checking import Bench
 
 
@@ -36,12 +36,15 @@ def vet_world(opener: Opener, order: Order, reply: WorldReply) -> WorldReply:
     return world
 
 
-def vet_tool(opener: Opener, world: WorldReply, tool: DeclaredTool, reply: ToolReply) -> None:
+def vet_tool(
+    opener: Opener, world: WorldReply, tool: DeclaredTool, reply: ToolReply, bugs: Sequence[Bug]
+) -> None:
+    """It is also run in the states where an earlier reply had `bugs`."""
     sources.require_one_function(reply.code, function_name(tool.name), "code")
     if reply.allowed:
         sources.require_one_function(reply.allowed, sources.ALLOWED, "allowed")
     workshop = Workshop(opener, world, [tool], {tool.name: reply})
-    first, second = workshop.runs(tool.name), workshop.runs(tool.name)
+    first, second = workshop.runs(tool.name, bugs), workshop.runs(tool.name, bugs)
     if first != second:
         call = next(
             (one.call for one, other in zip(first, second, strict=False) if one != other), "`allowed`"
@@ -54,7 +57,11 @@ def vet_tool(opener: Opener, world: WorldReply, tool: DeclaredTool, reply: ToolR
 
 
 def vet_fault(
-    workshop: Workshop, world: WorldReply, documents: Documents, handoff: Action | None, fault: FaultReply
+    search: Callable[[Sequence[Edit]], Worked],
+    world: WorldReply,
+    documents: Documents,
+    handoff: Action | None,
+    fault: FaultReply,
 ) -> BuiltFault:
     try:
         _require_fit(world, after(world.state, changes_of(fault.setup)), "the broken state")
@@ -64,12 +71,12 @@ def vet_fault(
         raise RejectedError(f"its `handoff` quote is not in the policy, word for word: {fault.handoff!r}")
     if fault.handoff and handoff is None:
         raise RejectedError("it calls for a hand-off, and there is no tool that hands off")
-    found = workshop.search(fault.setup)
+    found = search(fault.setup)
     if not found.failing:
         raise RejectedError("it breaks nothing: every health check still passes")
     # Finding nothing may be a tool's bug or the search's bound. Only the policy's word makes it a hand-off.
-    if found.repair is None and found.bug:
-        raise RejectedError(f"the search found no repair, and met a bug: {found.bug}")
+    if found.repair is None and found.bugs:
+        raise RejectedError(f"the search found no repair, and met a bug: {found.bugs[0].problem}")
     if found.repair is None and not fault.handoff:
         raise RejectedError(
             f"the search found no allowed calls that mend {', '.join(found.failing)}, "

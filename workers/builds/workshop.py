@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from typing import Literal
 
-from pydantic import JsonValue, TypeAdapter
+from pydantic import Field, JsonValue, TypeAdapter
 
 from orchestrator.builds.files import ALLOWED_FILE, working_copy
 from orchestrator.builds.replies import RejectedError, ToolReply, WorldReply
@@ -43,6 +43,8 @@ class _Work(Value):
     tool: _Tool | None = None
     setup: tuple[Change, ...] = ()
     search: bool = False
+    examples: dict[str, tuple[dict[str, JsonValue], ...]] = Field(default_factory=dict)
+    """By tool. An agent needs the tools that only read to work in a broken world too."""
     among: tuple[dict[str, JsonValue], ...] | None = None
 
 
@@ -54,13 +56,20 @@ class Run(Value):
     changed: bool
 
 
+class Bug(Value):
+    tool: str
+    problem: str
+    setup: tuple[Change, ...]
+    """What turns the starting state into the one where it showed."""
+
+
 class Worked(Value):
     type: Literal["worked"]
     runs: tuple[Run, ...] = ()
     failing: tuple[str, ...] = ()
     repair: tuple[Action, ...] | None = None
-    bug: str | None = None
-    """The first that the search met. It went on without that call."""
+    bugs: tuple[Bug, ...] = ()
+    """The first of each tool. The search went on without those calls."""
 
 
 _READY, _WORKED = TypeAdapter(Ready), TypeAdapter(Worked)
@@ -90,15 +99,19 @@ class Workshop:
     def failing(self) -> tuple[str, ...]:
         return self._work(_Work(choosers={}), TRY_SECONDS).failing
 
-    def runs(self, name: str) -> tuple[Run, ...]:
+    def runs(self, name: str, bugs: Sequence[Bug]) -> tuple[Run, ...]:
         """Of a tool's examples and allowed calls, in the starting world and after each of its setups."""
         reply = self._written[name]
-        tool = _Tool(name=name, examples=reply.examples, setups=((), *map(changes_of, reply.setups)))
+        setups = ((), *map(changes_of, reply.setups), *(bug.setup for bug in bugs))
+        tool = _Tool(name=name, examples=reply.examples, setups=setups)
         return self._work(_Work(choosers=self._choosers, tool=tool), TRY_SECONDS).runs
 
     def search(self, setup: Sequence[Edit], among: Sequence[Action] | None = None) -> Worked:
         calls = None if among is None else tuple(dict(action) for action in among)
-        work = _Work(choosers=self._choosers, setup=changes_of(setup), search=True, among=calls)
+        examples = {name: reply.examples for name, reply in self._written.items()} if among is None else {}
+        work = _Work(
+            choosers=self._choosers, setup=changes_of(setup), search=True, examples=examples, among=calls
+        )
         return self._work(work, SEARCH_SECONDS)
 
     def bench(self) -> AbstractContextManager[Bench]:

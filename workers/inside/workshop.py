@@ -29,6 +29,7 @@ from .environment import (
 )
 from .health import Health
 from .search import Search, pack
+from .state import compare
 from .values import plain
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ class _Workshop:
         """`choosers` names, by tool, the function that lists its allowed calls."""
         self._wire = wire
         self._running = ""
-        self._bugs: list[str] = []
+        self._bugs: dict[str, tuple[str, bytes]] = {}
         signal.signal(signal.SIGPROF, self._give_up)
         self._tools: dict[str, tuple[str, Any, dict[str, Any]]] = {}
         self._timed("loading the code", self._load)
@@ -95,8 +96,17 @@ class _Workshop:
     def examine(self, order: dict[str, Any]) -> dict[str, Any]:
         start = _set_up(order["setup"])
         failing = self.failing(start)
-        repair = Search(self, start, order["among"]).repair() if failing and order["search"] else None
-        return {"failing": failing, "repair": repair, "bug": next(iter(self._bugs), None)}
+        if not (failing and order["search"]):
+            return {"failing": failing}
+        for name, examples in sorted(order["examples"].items()):
+            for arguments in examples:
+                self._call(start, name, arguments)
+        repair = Search(self, start, order["among"]).repair()
+        bugs = [
+            {"tool": name, "problem": problem, "setup": _changes_to(state)}
+            for name, (problem, state) in self._bugs.items()
+        ]
+        return {"failing": failing, "repair": repair, "bugs": bugs}
 
     def try_tool(self, tool: dict[str, Any]) -> dict[str, Any]:
         runs = []
@@ -107,8 +117,11 @@ class _Workshop:
                 both = json.dumps([result, marshal.loads(after)]).encode()
                 run = {"call": _written(tool["name"], arguments), "digest": hashlib.sha256(both).hexdigest()}
                 runs.append({**run, "refused": result is None, "changed": after != state})
-        if self._bugs:
-            raise BrokenError(self._bugs[0])
+        for problem, state in self._bugs.values():
+            changes = json.dumps(_changes_to(state), ensure_ascii=False)
+            raise BrokenError(
+                problem if changes == "[]" else f"{problem}, after the changes {changes[:1000]}"
+            )
         return {"runs": runs}
 
     def failing(self, state: bytes) -> list[str]:
@@ -123,16 +136,16 @@ class _Workshop:
             try:
                 listed = plain(self._timed(running, choose, data))
             except Exception as error:
-                self._note_bug(running, error)
+                self._note_bug(name, state, _raised(running, error))
                 continue
             if not isinstance(listed, list) or not all(isinstance(one, dict) for one in listed):
-                self._bugs.append(f"{running} must return a list of argument objects")
+                self._note_bug(name, state, f"{running} must return a list of argument objects")
             elif len(listed) > _MOST_ALLOWED:
-                self._bugs.append(f"{running} lists more than {_MOST_ALLOWED} calls")
+                self._note_bug(name, state, f"{running} lists more than {_MOST_ALLOWED} calls")
             else:
                 calls += [{"name": name, "arguments": one, "by": self._tools[name][0]} for one in listed]
         if pack(data) != state:
-            self._bugs.append("`allowed` must not change the state")
+            raise BrokenError("`allowed` must not change the state")
         return calls
 
     def after(self, state: bytes, call: Call) -> bytes:
@@ -143,19 +156,19 @@ class _Workshop:
         _, function, schema = self._tools[name]
         running = _written(name, arguments)
         if complaint := complaint_about(arguments, schema):
-            self._bugs.append(f"{running} does not fit the declared inputs: {complaint}")
+            self._note_bug(name, state, f"{running} does not fit the declared inputs: {complaint}")
             return None, state
         data = marshal.loads(state)
         try:
             returned = self._timed(running, lambda: function(data, **plain(arguments)))
         except BaseException as error:
             if type(error) is not ValueError and not _is_own(error):
-                self._note_bug(running, error)
+                self._note_bug(name, state, _raised(running, error))
             return None, state
         try:
             return json.dumps(returned, allow_nan=False), self._packed(data, state)
         except (TypeError, ValueError, RecursionError) as error:
-            self._bugs.append(f"{running} returned or stored what is not JSON: {error}")
+            self._note_bug(name, state, f"{running} returned or stored what is not JSON: {error}")
             return None, state
 
     @staticmethod
@@ -168,9 +181,8 @@ class _Workshop:
             pass
         return pack(plain(data))
 
-    def _note_bug(self, running: str, error: BaseException) -> None:
-        exit_if_exhausted(error)
-        self._bugs.append(f"{running} raised {_described(blame(error, 'tools'))}")
+    def _note_bug(self, tool: str, state: bytes, problem: str) -> None:
+        self._bugs.setdefault(tool, (problem, state))
 
     def _timed(self, running: str, function: Callable[..., Any], *arguments: Any) -> Any:
         self._running = running
@@ -184,6 +196,17 @@ class _Workshop:
         """Not by an exception, which the code that loops might catch."""
         self._wire.send({"type": "broken", "cause": f"{self._running} did not finish in {CPU_SECONDS} s"})
         os._exit(FAULT)
+
+
+def _raised(running: str, error: BaseException) -> str:
+    exit_if_exhausted(error)
+    return f"{running} raised {_described(blame(error, 'tools'))}"
+
+
+def _changes_to(state: bytes) -> list[dict[str, Any]]:
+    changes: list[dict[str, Any]] = []
+    compare(read_state(), marshal.loads(state), (), changes)
+    return changes
 
 
 def _is_own(error: BaseException) -> bool:

@@ -1,0 +1,71 @@
+"""Having faults proposed, and keeping those that break something and have a repair or a hand-off."""
+
+from pydantic import JsonValue
+
+from orchestrator.builds import prompts
+from orchestrator.builds.replies import FaultReply, FaultsReply, RejectedError, read_reply, shaped
+from orchestrator.builds.views import BuiltFault, Dropped
+from orchestrator.text import storable
+from workers.builds import vetting
+from workers.builds.author import Question, UnbuildableError
+from workers.builds.toolmaker import Toolmaker
+
+
+class FaultFinder:
+    """Every attempt starts at the first round, since each round depends on what the last one kept."""
+
+    def __init__(self, tools: Toolmaker) -> None:
+        self._tools = tools
+        self._desk = tools.desk
+        self._kept: dict[str, BuiltFault] = {}
+        self._rejected: dict[str, str] = {}
+
+    def find_all(self) -> None:
+        self._desk.reach("faults")
+        system = prompts.briefing(self._tools.order, self._tools.world)
+        text = prompts.for_faults(self._desk.draft)
+        try:
+            self._tools.author.ask(
+                Question("faults", "faults", system, text, prompts.for_more_faults), self._take
+            )
+        except RejectedError as error:
+            if not self._kept:
+                raise UnbuildableError(f"the model proposed no fault that holds:\n{error}") from None
+
+    def _take(self, text: str, round_: int) -> None:
+        proposed = read_reply(text, FaultsReply).faults
+        self._desk.reach("faults", 0, len(proposed))
+        problems = []
+        for number, one in enumerate(proposed, start=1):
+            name = _id_of(one) or f"number {number} of round {round_}"
+            try:
+                if name not in self._kept:
+                    self._kept[name] = self._vetted(shaped(one, FaultReply))
+                    self._rejected.pop(name, None)
+            except RejectedError as error:
+                self._rejected[name] = str(error)
+                problems.append(f"- {name}: {error}")
+            self._store()
+        if problems or not self._kept:
+            raise RejectedError("\n".join(problems) or "- there is no fault yet")
+
+    def _vetted(self, fault: FaultReply) -> BuiltFault:
+        if same := next((one for one in self._kept.values() if one.setup == fault.setup), None):
+            raise RejectedError(f"it has the same setup as {same.id}")
+        tools = self._tools
+        return vetting.vet_fault(
+            tools.search, tools.world, tools.author.documents, self._desk.draft.handoff, fault
+        )
+
+    def _store(self) -> None:
+        with self._desk.changing(done=1) as draft:
+            draft.faults = list(self._kept.values())
+            draft.dropped = [one for one in draft.dropped if one.kind != "fault"]
+            draft.dropped += [
+                Dropped(kind="fault", name=one, reason=why) for one, why in self._rejected.items()
+            ]
+
+
+def _id_of(proposed: JsonValue) -> str | None:
+    name = proposed.get("id") if isinstance(proposed, dict) else None
+    return storable(name, 80) if isinstance(name, str) else None
