@@ -34,7 +34,11 @@ def assumptions(report: BuildReport) -> str:
 
 def dropped(report: BuildReport) -> str:
     gone = [f"- The {one.kind} {_text(one.name)}: {_text(one.reason)}" for one in report.dropped]
-    sent = [f"- {_text(one.subject)}, round {one.round}: {_text(one.problem)}" for one in report.repairs]
+    sent = [
+        f"- {_text(one.subject)}, round {one.round}: {_text(problem.removeprefix('- '))}"
+        for one in report.repairs
+        for problem in one.problem.split("\n- ")
+    ]
     lines = ["# Dropped", "", *(gone or ["Nothing."]), "", "## Sent back to the model", ""]
     return "\n".join(lines + (sent or ["Nothing."])) + "\n"
 
