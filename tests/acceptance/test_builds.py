@@ -12,7 +12,7 @@ from tests import broadband
 from tests.acceptance.test_scenarios import ASK, CLAIM, play
 from tests.broadband import REPLIES, WORLD, author, subject_of
 from tests.model_server import Raw, Say
-from tests.service import OUTPUT_PRICE, TOKEN, billed, eventually, ok
+from tests.service import INPUT_PRICE, OUTPUT_PRICE, TOKEN, billed, eventually, ok
 from trialyard.cli.app import app
 
 BUILD = (
@@ -153,9 +153,9 @@ def test_a_spent_budget_keeps_what_was_built_and_a_raised_one_pays_for_the_rest(
 ):
     write = author(FEW_REPLIES)
     # Each reply costs its whole limit, so the budget has room for the world and the two tools.
-    model.handler = lambda seen: Say(write(seen), input_tokens=0, output_tokens=seen.max_tokens)
+    model.handler = lambda seen: Say(write(seen), input_tokens=1, output_tokens=seen.max_tokens)
     (tmp_path / "tools.json").write_text(json.dumps({"tools": FEW_TOOLS}))
-    each = Decimal(OUTPUT_PRICE) / 10
+    each = OUTPUT_PRICE / 10 + INPUT_PRICE / 10**6
 
     result = trialyard(*BUILD, "--max-tokens", "100000", "--budget-usd", str(each * 7 / 2), exit_code=3)
 
