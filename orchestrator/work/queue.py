@@ -96,10 +96,12 @@ _FINISH = sa.text(f"""
     ), dearest AS (
         UPDATE budgets SET dearest_trial_usd = :spent FROM trial
         WHERE budgets.job_id = trial.job_id AND coalesce(dearest_trial_usd, 0) < :spent
+    ), grade AS (
+        INSERT INTO grades (trial_id, revision, graded_against_id, status, body)
+        SELECT trial.id, revision, graded_against_id, :status, CAST(:body AS json)
+        FROM trial JOIN jobs ON jobs.id = trial.job_id WHERE graded_against_id IS NOT NULL
     )
-    INSERT INTO grades (trial_id, revision, graded_against_id, status, body)
-    SELECT trial.id, revision, graded_against_id, :status, CAST(:body AS json)
-    FROM trial JOIN jobs ON jobs.id = trial.job_id WHERE graded_against_id IS NOT NULL
+    SELECT 1 FROM trial
 """)
 
 _FINISH_CHECK = sa.text(f"""
