@@ -53,8 +53,8 @@ def working_copy(
     }
     for party, stem in _STEMS.items():
         if own := [tool for tool in tools if tool.used_by == party]:
-            code = ((tool.name, written[tool.name].code) for tool in own)
-            files[f"environment/{stem}.py"] = sources.tools_module(f"The {party}'s tools.", code)
+            functions = ((tool.name, written[tool.name].code) for tool in own)
+            files[f"environment/{stem}.py"] = sources.tools_module(f"The {party}'s tools.", functions)
             files[f"environment/{stem}.json"] = _pretty([one.model_dump(exclude={"used_by"}) for one in own])
     return files
 

@@ -23,9 +23,9 @@ from orchestrator.trials.tables import trials
 _BUILDS = (
     sa.select(
         jobs,
-        builds.c["name", "progress"],
-        budgets.c["limit_usd", "spent_usd", "unpriced", "fund_ids"],
-        trials.c["category", "cause"],
+        *builds.c["name", "progress"],
+        *budgets.c["limit_usd", "spent_usd", "unpriced", "fund_ids"],
+        *trials.c["category", "cause"],
     )
     .join_from(builds, jobs)
     .join(budgets)
@@ -63,7 +63,7 @@ def list_builds(db: sa.Connection, caller: Caller, window: Window) -> Page[Build
 
 
 def load(db: sa.Connection, build_id: str) -> tuple[Order, BuildPlan, BuildProgress, Draft]:
-    query = sa.select(builds, jobs.c["plan", "created_at"]).join(jobs).where(jobs.c.id == build_id)
+    query = sa.select(builds, jobs.c.plan, jobs.c.created_at).join(jobs).where(jobs.c.id == build_id)
     row = db.execute(query).one()
     spec = BuildSpec.model_validate(row.spec)
     return (

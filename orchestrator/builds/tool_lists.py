@@ -106,7 +106,7 @@ def _schema(name: str, entry: dict[str, Any]) -> dict[str, JsonValue]:
         raise ValueError(f"{name}: its inputs must be a JSON Schema of the type object")
     if given and not given.keys() & {"type", "properties"}:
         raise ValueError(f"{name}: its inputs must be a JSON Schema, with each input under `properties`")
-    schema: dict[str, JsonValue] = {"type": "object", "properties": {}} | given
+    schema: dict[str, JsonValue] = {"type": "object", "properties": {}, **given}
     try:
         check_schema(schema)
     except BadInputError as error:

@@ -5,6 +5,7 @@ What the code does wrong raises RejectedError. Any other fault is a SandboxError
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
+from functools import partial
 from typing import Literal
 
 from pydantic import Field, JsonValue, TypeAdapter
@@ -89,7 +90,7 @@ class Workshop:
         files = working_copy(world, declared, self._written) | {NOW_FILE: world.now or ""}
         files[f"environment/{CHOOSERS}.py"] = files.pop(ALLOWED_FILE)
         bundle = Bundle(f"{digest(files)}/build", {path: text.encode() for path, text in files.items()})
-        self._open = lambda: opener(bundle)
+        self._open = partial(opener, bundle)
         self._choosers = {
             tool.name: chooser_of(tool.name)
             for tool in declared
