@@ -32,7 +32,7 @@ COMPARISON = JOB | {
     "requirements": {"min_accuracy": 0.1},
     "budget_usd": 5,
 }
-BUILD = broadband.spec(name=NAME, tools=broadband.TOOLS[:1], budget_usd=0)
+BUILD = broadband.spec(tools=broadband.TOOLS[:1], budget_usd=0)
 CANDIDATE = {"input": "A stripe- or two.", "confirmed": {"site": "Hull"}}
 BODIES = {
     "submit_job": JOB,
@@ -86,7 +86,7 @@ def owned(service):
         BODIES["accept_candidates"] = {"candidates": [candidate_id]}
         review = ok(service.http.post(f"/v1/trials/{service.trials(job_id)[0]['id']}/review"))
         return {
-            "build_id": ok(service.http.post("/v1/builds", json=BUILD))["id"],
+            "build_id": ok(service.http.post("/v1/builds", json=BUILD | {"name": NAME}))["id"],
             "review_id": review["id"],
             "candidate_id": candidate_id,
             "name": NAME,
