@@ -41,7 +41,7 @@ BODIES = {
     "create_schedule": SCHEDULE,
     "apply_schedule": SCHEDULE,
     "start_comparison": COMPARISON,
-    "start_build": BUILD | {"name": "another"},
+    "start_build": BUILD,
     "resume_build": {"budget_usd": 0},
     "dry_run_comparison": COMPARISON,
     "override_rule": {"rule": "min_pass_hat_k.1", "reason": "Known."},
