@@ -93,6 +93,20 @@ def test_a_call_is_marked_by_header_name_or_map_and_the_job_chooses_its_model(se
     assert "gives this program no step 'judge'" in trial["record"]["runs"][0]["log"]
 
 
+@pytest.mark.parametrize(
+    ("then", "ending"),
+    [
+        ("raise SystemExit(1)", ("error", "unsupported_setting")),
+        ("give('no')", ("error", "unsupported_setting")),
+        ("give(ask('Hi'))", ("passed", None)),
+    ],
+)
+def test_a_setting_that_the_model_lacks_is_not_the_model_s_failure(service, model, then, ending):
+    trial, _ = run(service, f"ask('Hi', seed=1)\n{then}", models={"default": "claude/m"})
+    assert (trial["status"], trial["category"]) == ending
+    assert ending[0] == "passed" or "seed" in trial["cause"]
+
+
 def test_models_are_compared_for_a_step_within_a_program(service, model):
     model.handler = lambda seen: "no" if seen.body.get("seed") else "yes"
     spec = {

@@ -81,7 +81,7 @@ class ProgramRun:
     def _close(self, ending: BaseException | None) -> BaseException | None:
         outage = self._proxy.close()
         ending = self._relay.close(ending)
-        outage = outage or self._waits.fault()
+        outage = outage or self._waits.fault() or self._relay.fault()
         return outage if outage and (ending is None or isinstance(ending, FailedError)) else ending
 
     def _serve(self) -> Exited:

@@ -5,10 +5,11 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
 from orchestrator.errors import choices
+from orchestrator.jobs.views import StepModel
 from orchestrator.pipelines.steps import Program
 from orchestrator.trials.record import Failure
 from workers import clock
-from workers.gateway.endings import DroppedError, FailedError
+from workers.gateway.endings import DroppedError, FailedError, FaultError
 from workers.gateway.gateway import Timed
 from workers.interrupt import Interrupt
 from workers.sandbox.frames import Knock, Response
@@ -42,6 +43,7 @@ class Relay:
         self._flights: dict[Future[Timed], _Flight] = {}
         self._overlap = Overlap()
         self._drop = Interrupt()
+        self._unserved: dict[str, str] = {}
         self.refused: str | None = None
         """Why the last request that was turned away was."""
         self.bad_stop: Failure | None = None
@@ -59,7 +61,7 @@ class Relay:
                 raise ValueError(f"nothing is served at {knock.method} {knock.path}")
             incoming = parse(knock.path, knock.headers, knock.body.encode("latin-1"))
             step = self._step_of(knock.headers.get(STEP_HEADER), incoming.model)
-            model = gateway.model_for(step, incoming.settings)
+            model = self._model_for(step, incoming)
         except ValueError as error:
             self.refused = str(error)
             return _response(refusal(knock.path, 400, self.refused))
@@ -99,6 +101,19 @@ class Relay:
             except Exception as error:
                 ending = error if ending is None or isinstance(ending, FailedError) else ending
         return ending
+
+    def fault(self) -> FaultError | None:
+        """A model that was never asked has not failed, whatever the program made of the refusal."""
+        cause = next(iter(self._unserved.values()), None)
+        return FaultError("unsupported_setting", cause, retry=False) if cause else None
+
+    def _model_for(self, step: str, incoming: Incoming) -> StepModel:
+        self._unserved.pop(step, None)
+        try:
+            return self._meter.gateway.model_for(step, incoming.settings)
+        except ValueError as error:
+            self._unserved[step] = f"the model of step {step!r} cannot take the program's call: {error}"
+            raise
 
     def _count(self, flight: _Flight, timed: Timed) -> Timed:
         reply, seconds = timed.answer.reply, timed.answer.latency_ms / 1000
