@@ -23,8 +23,9 @@ def erase_reviewed(db: sa.Connection, subject: Subject) -> int:
     )
     candidate_by_review = dict(found.tuples().all())
     made = {one for one in candidate_by_review.values() if one}
+    is_alike = has_any(candidates.c.body, subject.phrases)
     query = sa.select(
-        *candidates.c["id", "status", "replaces", "body"], has_any(candidates.c.body, subject.phrases)
+        candidates.c.id, candidates.c.status, candidates.c.replaces, candidates.c.body, is_alike
     )
     query = query.filter_by(project=subject.project, test_set=subject.test_set)
     doomed = [
