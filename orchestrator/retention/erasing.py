@@ -15,7 +15,6 @@ from orchestrator.retention.reviewed import erase_reviewed
 from orchestrator.retention.subject import Subject, find, require_idle
 from orchestrator.retention.tables import erased_cases, erasures
 from orchestrator.retention.views import ERASED, Erasure, ErasureSpec, Extent
-from orchestrator.reviews.erasing import erase_from_reviews
 from orchestrator.shapes import Page
 from orchestrator.testsets.cases import Case
 from orchestrator.testsets.tables import cases
@@ -31,7 +30,6 @@ def erase(db: sa.Connection, caller: Caller, name: str, spec: ErasureSpec) -> Er
     subject = find(db, caller, name, spec.case_id)
     require_idle(db, subject)
     erase_mentions(db, subject)
-    erase_from_reviews(db, subject)
     _empty_cases(db, subject)
     erase_notices(db, subject)
     candidates = erase_reviewed(db, subject)

@@ -11,7 +11,7 @@ from orchestrator.retention.mentions import has_any
 from orchestrator.retention.subject import Subject
 from orchestrator.retention.views import ERASED
 from orchestrator.reviews.candidates import row_of
-from orchestrator.reviews.tables import candidates, labels, reviews
+from orchestrator.reviews.tables import candidates, judgements, labels, reviews
 
 
 def erase_reviewed(db: sa.Connection, subject: Subject) -> int:
@@ -36,6 +36,11 @@ def erase_reviewed(db: sa.Connection, subject: Subject) -> int:
         or (status != "accepted" and (replaces == subject.case_id or alike or number in made))
     ]
     _erase(db, subject.project, doomed, candidate_by_review, subject.trial_ids)
+    # By the case's id, since a label outlives its trial.
+    of_case = {"project": subject.project, "test_set": subject.test_set, "case_id": subject.case_id}
+    db.execute(sa.update(labels).filter_by(**of_case).values(note=None))
+    judged = judgements.c.label_id.in_(sa.select(labels.c.id).filter_by(**of_case))
+    db.execute(sa.update(judgements).where(judged).values(condition=ERASED))
     return len(doomed)
 
 

@@ -19,7 +19,7 @@ from orchestrator.reviews import support
 from orchestrator.reviews.basis import Basis, basis_of, count_erased
 from orchestrator.reviews.candidates import attached_of, case_of, obstacle, row_of
 from orchestrator.reviews.spec import UNNAMED, AcceptSpec
-from orchestrator.reviews.tables import candidates
+from orchestrator.reviews.tables import candidates, reviews
 from orchestrator.testsets import store as testsets
 from orchestrator.testsets.tables import cases
 from orchestrator.testsets.words import MAX_ID_LENGTH
@@ -140,6 +140,10 @@ def _mark_accepted(
         )
         if not db.execute(decided.filter_by(id=row.id, status="open", edits=row.edits)).rowcount:
             raise SupersededError
+    # A live reply's review shows the input of the case that it became.
+    held_out = [number for number, body in bodies.items() if body.get("holdout")]
+    sources = reviews.update().filter_by(source="live").where(reviews.c.candidate_id.in_(held_out))
+    db.execute(sources.values(holdout=True))
 
 
 def _placed(problem: Problem, path: str, lines: dict[str, _Line], caller: Caller) -> Problem:

@@ -1,6 +1,7 @@
 """Proposing candidates, reading them, and all that a reviewer does to one short of accepting it."""
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import sqlalchemy as sa
@@ -62,7 +63,11 @@ def post(db: sa.Connection, caller: Caller, test_set: str, spec: CandidateSpec) 
         raise BadInputError.at("is required, unless there is an `expected`", field="confirmed")
     made = propose(db, caller, test_set, case, Provenance("application", proposed=spec.proposed))
     row = db.execute(_ROWS.where(candidates.c.id == made.id)).one()
-    return _Reader(db, caller).view(row), made.created
+    instead: dict[str, Any] = {}
+    if row.holdout and not caller.sees_held_out:
+        # Posting a held-out one again must not reveal what reviewers have since made of it.
+        instead = _columns(db, basis, case, spec.proposed) | {"resolved": None, "reason": None}
+    return _Reader(db, caller).view(row, **instead), made.created
 
 
 def propose(db: sa.Connection, caller: Caller, test_set: str, case: Case, source: Provenance) -> Proposed:
@@ -196,7 +201,8 @@ class _Reader:
         self._caller = caller
         self._known: dict[str, tuple[Basis, Neighbours]] = {}
 
-    def view(self, row: Any) -> Candidate:
+    def view(self, stored: Any, **instead: Any) -> Candidate:
+        row = SimpleNamespace(**stored._asdict() | instead)
         case = case_of(row)
         flags, duplicates, blocked = [], [], None
         if row.status == "open":
@@ -205,7 +211,7 @@ class _Reader:
             duplicates = neighbours.of(row.id, case, row.sketch, row.replaces)
             blocked = obstacle(row, flags, basis)
         return Candidate(
-            **row._asdict() | {"resolved": row.resolved or []},
+            **vars(row) | {"resolved": row.resolved or []},
             case=case,
             model_labelled=row.origin == "draft" and row.status != "accepted",
             unsupported=[*dict.fromkeys(flag.name for flag in flags)],

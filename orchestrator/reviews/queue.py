@@ -9,6 +9,7 @@ from orchestrator.access.caller import Caller
 from orchestrator.database.pages import Window, read_page
 from orchestrator.errors import NotFoundError
 from orchestrator.grading.grade import Grade
+from orchestrator.retention.views import ERASED
 from orchestrator.reviews.rubrics import judges_of, marks_of, wording
 from orchestrator.reviews.tables import judgements, labels, reviews
 from orchestrator.reviews.views import Condition, Graded, Label, Review, ReviewDetail, ReviewStatus, Work
@@ -173,8 +174,13 @@ def _work(record: Record) -> Work:
 def _with_verdicts(
     db: sa.Connection, label_id: int, conditions: list[Condition], subject: Subject
 ) -> list[Condition]:
-    query = sa.select(judgements.c.position, judgements.c.person_passed).filter_by(label_id=label_id)
-    said = dict(db.execute(query).all())
+    rows = db.execute(
+        sa.select(judgements).filter_by(label_id=label_id).order_by(judgements.c.position)
+    ).all()
+    if any(row.condition == ERASED for row in rows):
+        # The case has lost its own judges, so their marks would be taken for those of the test set's.
+        return [Condition(text=ERASED, **row._asdict()) for row in rows]
+    said = {row.position: row.person_passed for row in rows}
     for position, mark in enumerate(marks_of(subject.judges, subject.grade)):
         if mark:
             verdicts = {"person_passed": said[position], "judge_passed": mark.passed, "reason": mark.reason}

@@ -124,6 +124,21 @@ def test_near_duplicates_are_flagged_and_held_out_ones_only_to_an_admin(desk, se
         assert runner.get(f"/v1/candidates/{first['id']}").status_code == 404
 
 
+def test_posting_a_held_out_candidate_again_shows_only_what_was_posted(desk, service):
+    desk.push()
+    with service.client_with("runner") as runner:
+        posted = ok(desk.post(who=runner, confirmed={"site": "Hull"}))
+        ok(desk.act(posted["id"], "resolve", fields={"site": "uncertain"}))
+        edited = {"input": ORDER, "expected": {"answer": "SECRET"}}
+        ok(desk.http.put(f"/v1/candidates/{posted['id']}/case", json=edited))
+        ok(desk.accept(posted["id"], holdout=True))
+
+        again = ok(desk.post(who=runner, confirmed={"site": "Hull"}))
+
+    assert (again["id"], again["case"], again["resolved"]) == (posted["id"], posted["case"], [])
+    assert "SECRET" in desk.post(confirmed={"site": "Hull"}).text
+
+
 def test_accepts_and_pushes_at_once_lose_nothing(desk):
     desk.push()
     ids = [desk.ready(f"Question {n}?", id=f"q{n}") for n in range(6)]

@@ -120,6 +120,7 @@ def test_blind_labels_measure_a_judge_and_a_wrong_one_becomes_a_case(desk, servi
             press(page, "Right")
             expect(page.get_by_text("JUDGE-SAYS").first).to_be_visible()
         else:
+            page.get_by_label("None of them").press("Enter")
             page.get_by_label("Note").fill(MARKUP)
             press(page, "the agent's fault")
             expect(page.get_by_role("alert")).to_contain_text("which of the 2 conditions")

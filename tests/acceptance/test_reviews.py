@@ -51,6 +51,11 @@ def label(service, review, verdict, **body):
     return service.http.post(f"/v1/reviews/{review['id']}/label", json={"verdict": verdict} | body)
 
 
+def erase(service, name, case_id):
+    spec = {"case_id": case_id, "reason": "Asked."}
+    return ok(service.http.post(f"/v1/test-sets/{name}/erasures", json=spec))["extent"]
+
+
 def test_blind_labels_measure_the_judge_and_no_other(service, judged, name, trialyard):
     report = service.run(judged(POLITE), models=MODELS)
     job_id = report["job_id"]
@@ -265,6 +270,41 @@ def test_erasing_a_case_erases_the_reply_and_the_candidate_that_it_came_from(ser
     ok(service.http.put(f"/v1/candidates/{made['id']}/case", json=case))
     ok(service.http.post(f"/v1/test-sets/{name}/candidates/accept", json={"candidates": [made["id"]]}))
     service.act(service.run(name)["job_id"], "reviews")
-    ok(service.http.post(f"/v1/test-sets/{name}/erasures", json={"case_id": case["id"], "reason": "Asked."}))
+    assert erase(service, name, case["id"])["candidates"] == 1
     assert [one["case_id"] for one in waiting(service, name)] == ["q0"]
     assert "Wibberley" not in service.everything_kept()
+
+
+def test_the_review_of_an_erased_case_keeps_each_verdict_with_its_own_judge(service, model, name):
+    model.handler = judge
+    case = {"id": "q0", "input": "Q0?", "expected": {"graders": [POLITE | {"condition": "Never, Quillon."}]}}
+    manifest = json.dumps({"grading": {"graders": [POLITE]}})
+    version = service.push(name, {"cases.jsonl": jsonl([case]), "test-set.yaml": manifest})
+    service.act(service.run(version, models=MODELS)["job_id"], "reviews")
+    [review] = waiting(service, name)
+    ok(label(service, review, "wrong", fault="agent", breaks=[0], note="Quillon is rude."))
+
+    erase(service, name, "q0")
+
+    after = service.http.get(f"/v1/reviews/{review['id']}")
+    verdicts = [(one["person_passed"], one["judge_passed"]) for one in ok(after)["conditions"]]
+    assert verdicts == [(False, False), (True, True)]
+    assert "Quillon" not in after.text + service.http.get("/v1/judges").text
+
+
+def test_a_live_reply_is_hidden_once_it_is_a_held_out_case(service, name):
+    service.questions(1, name)
+    reply = {"input": "Is SECRET prime?", "output": "no", "rate": 1}
+    ok(service.http.post(f"/v1/test-sets/{name}/replies", json=reply))
+    [review] = waiting(service, name)
+    ok(label(service, review, "wrong", note="SECRET is prime."))
+    made = ok(service.http.post(f"/v1/reviews/{review['id']}/candidate"))
+    case = made["case"] | {"expected": {"answer": "yes"}}
+    ok(service.http.put(f"/v1/candidates/{made['id']}/case", json=case))
+    chosen = {"candidates": [made["id"]], "holdout": True}
+    ok(service.http.post(f"/v1/test-sets/{name}/candidates/accept", json=chosen))
+
+    with service.client_with("runner") as runner:
+        for path in (f"/v1/reviews/{review['id']}", f"/v1/reviews?test_set={name}"):
+            assert "SECRET" in service.http.get(path).text
+            assert "SECRET" not in runner.get(path).text
