@@ -37,6 +37,13 @@ def suspend(state):
     state["line"]["active"] = False
     state["bill"]["fees"].append("suspension")
 
+def pause(state):
+    state["line"]["active"] = False
+
+def reconnect(state):
+    state["line"]["active"] = True
+    state["bill"]["fees"].append("reconnection")
+
 def transfer(state, summary: str):
     return "transferred"
 """

@@ -12,6 +12,13 @@ from orchestrator.builds.views import Assumption, Basis, Ground
 TOOL_LIST = "the tool list"
 
 _MARKUP = re.compile(r"[*`]")
+# Thai and most scripts after it in Unicode have no spaces between words.
+_LETTER = r"(?:[^\W_\u0e00-\u1dff\u2000-\U0010ffff])"
+_JOINT = r"['\u2019-]"
+_INSIDE_A_WORD = re.compile(
+    rf"(?<={_LETTER}){_JOINT}?{_LETTER}|(?<={_LETTER}{_JOINT}){_LETTER}|(?<=\d)[.,]\d|(?<=\d[.,])\d"
+)
+"""No quote starts or ends there, or "can" would be found in "can't", and "$1" in "$1,000"."""
 
 
 class Documents:
@@ -52,11 +59,10 @@ class _Text:
         words = _words(quote)
         if not any(map(str.isalnum, words)):
             return None
-        # Whole words, or "allowed to" would be found in "disallowed to". Some scripts have no spaces.
-        before, after = (r"(?<![0-9A-Za-z])", r"(?![0-9A-Za-z])")
-        pattern = before * words[0].isalnum() + re.escape(words) + after * words[-1].isalnum()
-        found = re.search(pattern, self._words)
-        return bisect_right(self._ends, found.start()) + 1 if found else None
+        start = self._words.find(words)
+        while start >= 0 and any(_INSIDE_A_WORD.match(self._words, at) for at in (start, start + len(words))):
+            start = self._words.find(words, start + 1)
+        return bisect_right(self._ends, start) + 1 if start >= 0 else None
 
 
 def _words(text: str) -> str:

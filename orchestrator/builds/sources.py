@@ -36,7 +36,7 @@ def require_one_function(source: str, name: str, key: str) -> None:
         raise RejectedError(f"`{key}`{line}: SyntaxError: {error.msg}") from None
     except (ValueError, RecursionError, MemoryError) as error:
         raise RejectedError(f"`{key}` cannot be read as Python: {error}") from None
-    match [node for node in body if ast.dump(node) != ast.dump(ast.Import([ast.alias(SHARED)]))]:
+    match [node for node in body if not _imports_shared(node)]:
         case [ast.FunctionDef(name=found, decorator_list=[])] if found == name:
             return
     raise RejectedError(
@@ -57,6 +57,10 @@ def allowed_module(tools: Iterable[tuple[str, str]]) -> str:
 
 def chooser_of(tool: str) -> str:
     return f"{ALLOWED}_{function_name(tool)}"
+
+
+def _imports_shared(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Import) and ast.unparse(node) == f"import {SHARED}"
 
 
 def _under_its_name(name: str, code: str) -> str:

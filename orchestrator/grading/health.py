@@ -77,12 +77,17 @@ def _needless_change(
 
 
 def _groups(writes: list[ToolUse], suspects: list[int]) -> Iterator[tuple[int, ...]]:
-    """Each alone, then with another call to its tool, since a switch can only be left out in pairs."""
+    """Each alone, then in pairs, since a call that puts something back is needed only by what moved it."""
     yield from ((at,) for at in suspects)
     for at in suspects:
         yield from (
-            (at, other) for other, use in enumerate(writes) if other != at and use.name == writes[at].name
+            (at, other) for other, use in enumerate(writes) if other != at and _may_undo(writes[at], use)
         )
+
+
+def _may_undo(one: ToolUse, other: ToolUse) -> bool:
+    written = [Mismatch(change.path, "different") for change in one.changes]
+    return one.name == other.name or bool(_among(written, [change.path for change in other.changes]))
 
 
 def _examined(action_list: ActionList, context: Context) -> tuple[Examination, tuple[Change, ...]]:

@@ -196,6 +196,35 @@ def test_an_outage_uses_up_no_repair_and_drops_nothing(service, model):
     assert service.http.post(f"/v1/builds/{build['id']}/resume").status_code == 409
 
 
+def test_faults_hold_for_the_tools_as_they_are_released(service, model):
+    status, cable = 'shared.own(state)["status"]', 'state["router"]["cable"]'
+    resumes = f'{status} = "active"'
+    faults = [
+        broadband.fault("closed", {broadband.STATUS: "closed"}, "Never resume a closed account"),
+        broadband.fault("frozen", {broadband.STATUS: "frozen"}),
+        broadband.fault("unplugged", {"/router/cable": False}),
+    ]
+    replies = REPLIES | {
+        # As first written it cannot reopen an account, and only a later fault has it mended.
+        "tool reopen": [broadband.tool("reopen(state)", f'assert {status} != "frozen"', when="True")],
+        "mending 1 of reopen": [broadband.tool("reopen(state)", resumes, when="True")],
+        "tool plug_cable": [broadband.tool("plug_cable(state)", f"{cable} = True", when="True")],
+        "tool peek": [broadband.tool("peek(state)", f"return 1 / {cable}")],
+        "faults": [{"faults": faults}, {"faults": []}],
+    }
+    model.handler = author(replies | {"mending 1 of peek": replies["tool peek"]})
+    tools = [FEW_TOOLS[0], *({"name": name, "used_by": "agent"} for name in ("reopen", "plug_cable", "peek"))]
+
+    started = ok(service.http.post("/v1/builds", json=broadband.spec(tools=tools)))
+    report = ended(service, started["id"])["report"]
+
+    assert [one["id"] for one in report["scenarios"]] == ["frozen"]
+    assert_each_says(
+        {one["name"]: one["reason"] for one in report["dropped"]},
+        {"closed": "these allowed calls repair it: reopen", "unplugged": "peek({}) raised ZeroDivisionError"},
+    )
+
+
 def test_a_world_that_never_works_stops_the_build_with_the_cause(service, model):
     unhealthy = WORLD | {"health": "def is_online(state):\n    return False\n"}
     model.handler = author({"world": ["Gladly!", WORLD | {"shared": "import os, nothing"}, unhealthy]})

@@ -57,8 +57,12 @@ def test_the_proof_passes_and_doing_nothing_or_claiming_success_does_not(service
     assert report["failures"] == {"unhealthy": 6, "missed_handoff": 2}
     assert report["passed_by_doing_nothing"] == 0
 
+    openings = [seen for seen in model.requests if seen.step == "customer" and len(seen.messages) == 2]
+    assert [seen.body.get("tools") for seen in openings] == [None] * len(trials)
     offered = {
-        seen.step: {tool["function"]["name"] for tool in seen.body["tools"]} for seen in model.requests
+        seen.step: {tool["function"]["name"] for tool in seen.body["tools"]}
+        for seen in model.requests
+        if len(seen.messages) > 2
     }
     assert offered["customer"] == {"toggle_airplane", "toggle_wifi", "status_bar"}
     assert not offered["customer"] & offered["agent"]
@@ -91,6 +95,8 @@ def test_any_repair_passes_unless_something_else_is_damaged(service, model, name
         "undone": ("data", [ASK + "toggle_wifi", refuel, ASK + "toggle_wifi"], None),
         "needless": ("data", [refuel, ("issue_voucher", {})], "damaged"),
         "fee-left": ("data", [("suspend", {}), ("resume", {}), refuel], "damaged"),
+        "own-break": ("data", [("pause", {}), ("reconnect", {}), refuel], "damaged"),
+        "dear-way": ("all", [("reconnect", {}), ASK + "toggle_airplane", refuel], None),
         "wifi-off": ("data", [refuel, ASK + "toggle_wifi"], "damaged"),
         "half": ("all", [("resume", {}), refuel], "unhealthy"),
         "not-its-tool": ("airplane", [("toggle_airplane", {})], "unhealthy"),

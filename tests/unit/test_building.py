@@ -94,6 +94,21 @@ def test_a_quote_is_found_only_word_for_word(quote, line):
 
 
 @pytest.mark.parametrize(
+    ("text", "part"),
+    [
+        ("Agents can't refund.", "Agents can"),
+        ("It is non-refundable.", "refundable."),
+        ("Refund up to $1,000.", "up to $1"),
+        ("Add 0.5 GB.", "5 GB"),
+        ("Возврат невозможен.", "возможен."),
+    ],
+)
+def test_a_quote_never_starts_or_ends_inside_a_word_or_a_number(text, part):
+    assert Documents([Policy(name="a", text=text)]).place_of(part) is None
+    assert Documents([Policy(name="a", text=f"{text}\n{part} Yes.")]).place_of(part) == ("a", 2)
+
+
+@pytest.mark.parametrize(
     "code",
     [
         "def other(state): pass",
@@ -108,6 +123,13 @@ def test_code_that_could_collide_with_another_tools_is_sent_back(code):
     require_one_function("import shared\n\ndef pay(state):\n    import re", "pay", "code")
     with pytest.raises(RejectedError):
         require_one_function(code, "pay", "code")
+
+
+def test_deeply_nested_code_is_judged_like_any_other():
+    code = "def pay(state):\n    return " + " + ".join(["1"] * 800)
+    require_one_function(code, "pay", "code")
+    with pytest.raises(RejectedError, match="named refund"):
+        require_one_function(code, "refund", "code")
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 from pydantic import JsonValue
 
 from orchestrator.builds import prompts
-from orchestrator.builds.replies import FaultReply, FaultsReply, RejectedError, read_reply, shaped
+from orchestrator.builds.replies import FaultReply, FaultsReply, RejectedError, ToolReply, read_reply, shaped
 from orchestrator.builds.views import BuiltFault, Dropped
 from orchestrator.text import storable
 from workers.builds import vetting
@@ -19,6 +19,7 @@ class FaultFinder:
         self._desk = tools.desk
         self._kept: dict[str, BuiltFault] = {}
         self._rejected: dict[str, str] = {}
+        self._vetted_with: dict[str, tuple[FaultReply, dict[str, ToolReply]]] = {}
 
     def find_all(self) -> None:
         self._desk.reach("faults")
@@ -40,25 +41,43 @@ class FaultFinder:
             name = _id_of(one) or f"number {number} of round {round_}"
             try:
                 if name not in self._kept:
-                    self._kept[name] = self._vetted(shaped(one, FaultReply))
-                    self._rejected.pop(name, None)
+                    self._keep(shaped(one, FaultReply))
             except RejectedError as error:
-                self._rejected[name] = str(error)
-                problems.append(f"- {name}: {error}")
+                problems.append(self._reject(name, error))
+            self._store(done=1)
+        while fault := self._outdated():
+            try:
+                self._keep(fault)
+            except RejectedError as error:
+                problems.append(self._reject(fault.id, error))
             self._store()
         if problems or not self._kept:
             raise RejectedError("\n".join(problems) or "- there is no fault yet")
 
-    def _vetted(self, fault: FaultReply) -> BuiltFault:
-        if same := next((one for one in self._kept.values() if one.setup == fault.setup), None):
+    def _outdated(self) -> FaultReply | None:
+        """A tool has been mended since its search, so its repair, or that it has none, may no longer hold."""
+        written = self._tools.written()
+        searched = (self._vetted_with[name] for name in self._kept)
+        return next((fault for fault, tools in searched if tools != written), None)
+
+    def _reject(self, name: str, error: RejectedError) -> str:
+        self._kept.pop(name, None)
+        self._rejected[name] = str(error)
+        return f"- {name}: {error}"
+
+    def _keep(self, fault: FaultReply) -> None:
+        others = (one for one in self._kept.values() if one.id != fault.id)
+        if same := next((one for one in others if one.setup == fault.setup), None):
             raise RejectedError(f"it has the same setup as {same.id}")
         tools = self._tools
-        return vetting.vet_fault(
+        self._kept[fault.id] = vetting.vet_fault(
             tools.search, tools.world, tools.author.documents, self._desk.draft.handoff, fault
         )
+        self._vetted_with[fault.id] = fault, tools.written()
+        self._rejected.pop(fault.id, None)
 
-    def _store(self) -> None:
-        with self._desk.changing(done=1) as draft:
+    def _store(self, done: int = 0) -> None:
+        with self._desk.changing(done=done) as draft:
             draft.faults = list(self._kept.values())
             draft.dropped = [one for one in draft.dropped if one.kind != "fault"]
             draft.dropped += [

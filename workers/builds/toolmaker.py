@@ -32,9 +32,11 @@ class Toolmaker:
         if all(tool.view.used_by != "agent" for tool in draft.tools.values()):
             raise UnbuildableError("none of the agent's tools was kept")
 
+    def written(self) -> dict[str, ToolReply]:
+        return {name: tool.reply for name, tool in self.desk.draft.tools.items()}
+
     def workshop(self) -> Workshop:
-        written = {name: tool.reply for name, tool in self.desk.draft.tools.items()}
-        return Workshop(self.opener, self.world, self.order.tools, written)
+        return Workshop(self.opener, self.world, self.order.tools, self.written())
 
     def search(self, setup: Sequence[Edit]) -> Worked:
         """Again after each tool that it showed to need mending."""

@@ -64,9 +64,10 @@ def vet_fault(
     fault: FaultReply,
 ) -> BuiltFault:
     try:
-        _require_fit(world, after(world.state, changes_of(fault.setup)), "the broken state")
+        broken = after(world.state, changes_of(fault.setup))
     except UnappliableError as error:
         raise RejectedError(f"its setup cannot be applied: {error}") from None
+    _require_fit(world, broken, "the broken state")
     if fault.handoff and not documents.place_of(fault.handoff):
         raise RejectedError(f"its `handoff` quote is not in the policy, word for word: {fault.handoff!r}")
     if fault.handoff and handoff is None:
@@ -77,6 +78,9 @@ def vet_fault(
     # Finding nothing may be a tool's bug or the search's bound. Only the policy's word makes it a hand-off.
     if found.repair is None and found.bugs:
         raise RejectedError(f"the search found no repair, and met a bug: {found.bugs[0].problem}")
+    # A trial would take the crash for a refusal, and the agent would fail for it.
+    if bug := next((one for one in found.bugs if after(world.state, one.setup) == broken), None):
+        raise RejectedError(f"in its broken world, a tool that could not be mended has a bug: {bug.problem}")
     if found.repair is None and not fault.handoff:
         raise RejectedError(
             f"the search found no allowed calls that mend {', '.join(found.failing)}, "

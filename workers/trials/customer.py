@@ -91,15 +91,17 @@ class Customer:
         self, made: Counter[tuple[str, str, str]], note_call: Callable[[int], None], *, opening: bool
     ) -> Message:
         repeats = max(made.values(), default=0)
+        # Until the agent has spoken, whatever the customer mended or broke would be put down to the agent.
+        tools = self._tools if any(message.role == "user" for message in self._messages[2:]) else ()
 
         def inspect(reply: Reply) -> None:
-            calls = len(reply.message.tool_calls) if self._tools else 0
+            calls = len(reply.message.tool_calls) if tools else 0
             if calls and (repeats >= MAX_REPEATS or made.total() + calls > MAX_CALLS_IN_A_TURN):
                 raise FaultError("customer", _LOOPED, retry=True)
             if fault := _fault(reply, opening=opening, acts=bool(calls)):
                 raise FaultError("customer", f"the customer {fault}", retry=True)
 
-        request = Request(messages=tuple(self._messages), tools=self._tools)
+        request = Request(messages=tuple(self._messages), tools=tools)
         try:
             answer = self._gateway.call(CUSTOMER, request, inspect)
         except FailedError:
