@@ -34,21 +34,13 @@ HOLD_IT = {
 """The marker is seen in each of these before the erasure."""
 NEVER_DO = {
     *("baselines", "budgets", "call_cursor", "comparison_jobs", "comparisons", "counted_caps", "deliveries"),
-    *("dropped_jobs", "erased_cases", "erasures", "funds", "latest_results", "listed_models"),
-    *(
-        "model_uses",
-        "nights",
-        "overrides",
-        "processes",
-        "projects",
-        "reruns",
-        "results",
-        "retention_policies",
-    ),
+    *("dropped_jobs", "erased_cases", "erasures", "funds", "latest_results", "listed_models", "model_uses"),
+    *("nights", "overrides", "processes", "projects", "reruns", "results", "retention_policies"),
     *("sandbox_starts", "schedules", "tokens", "totals", "uncounted_jobs", "units", "version_files"),
     *("watched_calls", "sessions", "sign_in_links", "samplings", "reviews", "labels", "judgements"),
     *("target_places", "target_widths"),
     "checks",  # a row lasts only while its upload is being answered
+    "builds",  # made from a policy, and never from a stored case
 }
 
 
