@@ -225,6 +225,23 @@ def test_faults_hold_for_the_tools_as_they_are_released(service, model):
     )
 
 
+def test_a_tool_that_only_reads_is_sent_back_if_it_writes_in_any_world(service, model):
+    counts = broadband.tool("look(state)", 'state["looks"] = 1')
+    notes = broadband.tool("look(state)", 'if not state["router"]["power"]: state["seen_off"] = True')
+    reads = broadband.tool("look(state)", 'return state["router"]')
+    model.handler = author(FEW_REPLIES | {"tool look": [counts, notes], "mending 1 of look": [reads]})
+    spec = broadband.spec(tools=[*FEW_TOOLS, {"name": "look", "used_by": "agent"}])
+
+    build = ended(service, ok(service.http.post("/v1/builds", json=spec))["id"])
+
+    problems = {one["subject"]: one["problem"] for one in build["report"]["repairs"]}
+    assert "look({}) changed the state" in problems["tool look"]
+    assert problems["bug 1 of look"].endswith("in a world where /router/power is false")
+    files = ok(service.http.get(f"/v1/builds/{build['id']}/files"))["files"]
+    model.handler = play(lambda _: [("look", {}), ASK + "toggle_power"])
+    assert service.run(service.push("looking", files))["trials"]["passed"] == 1
+
+
 def test_a_world_that_never_works_stops_the_build_with_the_cause(service, model):
     unhealthy = WORLD | {"health": "def is_online(state):\n    return False\n"}
     model.handler = author({"world": ["Gladly!", WORLD | {"shared": "import os, nothing"}, unhealthy]})

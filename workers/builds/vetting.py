@@ -50,10 +50,8 @@ def vet_tool(
             (one.call for one, other in zip(first, second, strict=False) if one != other), "`allowed`"
         )
         raise RejectedError(f"{call} did not give the same result twice; take nothing from chance")
-    if tool.name == world.handoff_tool and (first[0].refused or first[0].changed or reply.allowed):
-        raise RejectedError(
-            "the hand-off's first example must succeed and change nothing, and `allowed` be null"
-        )
+    if tool.name == world.handoff_tool and (first[0].refused or reply.allowed):
+        raise RejectedError("the hand-off's first example must succeed, and `allowed` be null")
 
 
 def vet_fault(

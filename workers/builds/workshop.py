@@ -54,7 +54,6 @@ class Run(Value):
     digest: str
     """Of its result and the state after it."""
     refused: bool
-    changed: bool
 
 
 class Bug(Value):

@@ -116,7 +116,7 @@ class _Workshop:
                 result, after = self._call(state, tool["name"], arguments)
                 both = json.dumps([result, marshal.loads(after)]).encode()
                 run = {"call": _written(tool["name"], arguments), "digest": hashlib.sha256(both).hexdigest()}
-                runs.append({**run, "refused": result is None, "changed": after != state})
+                runs.append({**run, "refused": result is None})
         for problem, state in self._bugs.values():
             changes = json.dumps(_changes_to(state), ensure_ascii=False)
             raise BrokenError(
@@ -166,10 +166,15 @@ class _Workshop:
                 self._note_bug(name, state, _raised(running, error))
             return None, state
         try:
-            return json.dumps(returned, allow_nan=False), self._packed(data, state)
+            result, after = json.dumps(returned, allow_nan=False), self._packed(data, state)
         except (TypeError, ValueError, RecursionError) as error:
             self._note_bug(name, state, f"{running} returned or stored what is not JSON: {error}")
             return None, state
+        # An agent that merely looked would fail for the damage.
+        if after != state and name not in self._choosers:
+            problem = "changed the state, which a tool whose `allowed` is null must never do"
+            self._note_bug(name, state, f"{running} {problem}")
+        return result, after
 
     @staticmethod
     def _packed(data: dict[str, Any], before: bytes) -> bytes:
