@@ -21,7 +21,7 @@ from orchestrator.testsets.pointers import pointer_to
 from orchestrator.text import dump_json, storable
 from orchestrator.trials.record import Record, Speech, ToolUse, seen_by_agent
 
-__all__ = ["Context", "broken", "grade", "passes_by_doing_nothing"]
+__all__ = ["Context", "broken", "grade", "passes_by_doing_nothing", "passes_by_its_actions"]
 
 Grader = Callable[[Record, Expected, Context], Finding | None]
 
@@ -120,6 +120,22 @@ def _failure(record: Record, findings: list[Finding]) -> dict[str, object]:
 def passes_by_doing_nothing(expected: Expected, context: Context) -> bool:
     """Whether an agent that calls no tool and says nothing passes."""
     return grade(Record(), expected, context).status == "passed"
+
+
+def passes_by_its_actions(expected: Expected, context: Context) -> bool:
+    """Whether a trial could make just the expected actions, and would meet every rule about calls."""
+    expected, actions = expected.plus(context.manifest.grading), expected.actions or ()
+    settings = context.manifest.environment
+
+    def makes(rule: Action) -> bool:
+        return any(_matches(action, rule) for action in actions)
+
+    return (
+        all(map(makes, expected.required_calls))
+        and not any(map(makes, expected.forbidden_calls))
+        and (not expected.handoff or any(makes(Action(name=name)) for name in settings.handoff_tools))
+        and not any(one.by == "agent" and one.name in settings.ends_conversation for one in actions[:-1])
+    )
 
 
 def broken(expected: Expected, context: Context) -> str | None:

@@ -250,7 +250,7 @@ def _examine(content: TestSetContent, check: EnvironmentCheck, needs: GradingNee
         context = graders.Context(content.manifest, start_of(case, content.start), end_state, needs)
         broken = graders.broken(case.expected, context)
         idle = not broken and graders.passes_by_doing_nothing(case.expected, context)
-        solvable = not broken and has_proof(case)
+        solvable = not broken and has_proof(case) and graders.passes_by_its_actions(case.expected, context)
         findings.append(_Findings(end_state, broken and storable(broken), idle, solvable))
     return findings
 

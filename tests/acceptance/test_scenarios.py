@@ -168,6 +168,22 @@ def test_only_a_review_validates_a_case_and_an_edit_takes_that_away(service, mod
     assert levels(service, first) == validated | {"all": "validated", "airplane": "solvable"}
 
 
+def test_a_case_is_not_solvable_by_actions_that_a_trial_would_fail_with(service, name):
+    transfer, look = {"name": "transfer", "arguments": {"summary": "Locked."}}, {"name": "look"}
+    unproven = [
+        phones.case("forbidden", [NO_DATA], REFUEL, forbidden_calls=["refuel"]),
+        phones.case("unmade", [NO_DATA], REFUEL, healthy=True, required_calls=["look"]),
+        phones.case("no-handoff", [NO_DATA], handoff=True),
+        phones.case("too-late", [AIRPLANE], transfer, TOGGLE),
+    ]
+    proven = [
+        phones.case("made", [NO_DATA], look, REFUEL, healthy=True, required_calls=["look"]),
+        phones.case("in-time", [AIRPLANE], TOGGLE, transfer, healthy=True, handoff=True),
+    ]
+    found = levels(service, service.push(name, phones.files(unproven + proven)))
+    assert found == {case["id"]: "solvable" if case in proven else "executable" for case in unproven + proven}
+
+
 @pytest.fixture
 def suite(service, model, name, tmp_path):
     """A job file. Without the policy, the agent does its own part and asks nothing of the customer."""
