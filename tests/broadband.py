@@ -124,6 +124,7 @@ REPLIES = {
                 fault("stuck", {STATUS: "frozen"}),
                 fault("invented", {STATUS: "lost"}, "Never resume a lost account"),
                 fault("easy", {STATUS: "suspended"}, "transfer the customer to a person"),
+                fault("off", {"/router/synced": False}),
             ]
         },
         {"faults": [fault("unplugged", {"/router/cable": False})]},

@@ -5,11 +5,21 @@ import re
 from orchestrator.builds.views import Assumption, Basis, BuildReport, Ground
 
 _MARKUP = re.compile(r"[\\`*\[\]<>&|~]|(?<!\w)_|_(?!\w)|^[#+-]")
+_LOOPHOLES = "The policy asks for them, and no health check does. Add one, or list them in `required_calls`."
 
 
 def subjects_of(report: BuildReport) -> list[tuple[str, Basis]]:
     world = [("The world", report.world)] if report.world else []
     return [*world, *((tool.name, tool) for tool in report.tools)]
+
+
+def loopholes(report: BuildReport) -> list[tuple[str, str]]:
+    """By fault, the steps that a trial can skip."""
+    return [
+        (fault.id, ", ".join(action.name for action in fault.skippable))
+        for fault in report.faults
+        if fault.skippable
+    ]
 
 
 def assumptions(report: BuildReport) -> str:
@@ -25,6 +35,8 @@ def assumptions(report: BuildReport) -> str:
         lines += _section(name, list(map(_assumed, basis.assumptions)))
     if not any(basis.assumptions for _, basis in subjects):
         lines += ["", "The model listed none."]
+    if skippable := [f"- {_text(fault)}: {_text(steps)}" for fault, steps in loopholes(report)]:
+        lines += ["", "## Steps that an agent can skip and still pass", "", _LOOPHOLES, "", *skippable]
     lines += ["", "## What rests on the policy"]
     for name, basis in subjects:
         lines += _section(name, list(map(_quoted, basis.grounds)) or ["- Nothing was quoted."])

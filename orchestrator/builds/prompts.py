@@ -49,7 +49,8 @@ that two must agree on, such as a change that waits for a restart, belongs here,
 "health": the source of health.py, which may `import shared`. Each public function takes `state`, has a \
 docstring, and returns True or False. Together they say that the customer has no problem left: all hold \
 in the starting world, and each problem in the documents makes at least one fail. Check outcomes, not \
-settings, so that any valid repair passes.
+settings, so that any valid repair passes. Where the policy demands something before a repair, such as a \
+payment, a check must fail without it, or an agent that skips it would pass.
 "handoff_tool": the name of the agent's tool that hands the customer to a person, or null.
 {_BASIS}"""
 

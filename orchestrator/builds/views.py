@@ -60,6 +60,8 @@ class BuiltFault(Value):
     """The health checks that it breaks."""
     repair: tuple[Action, ...]
     """What the search found. Empty for a hand-off."""
+    skippable: tuple[Action, ...] = ()
+    """The steps of that repair which the policy asks for, but without which a trial passes too."""
     handoff: str | None = None
     """The words of the policy by which the agent may not repair it."""
 

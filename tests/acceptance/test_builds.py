@@ -47,6 +47,7 @@ DROPPED = {
     "harmless": "it breaks nothing",
     "stuck": "no line of the policy is quoted",
     "invented": "quote is not in the policy",
+    "number 9 of round 0": "an earlier fault has the id off too",
     "easy": "these allowed calls repair it: resume_account",
     "off+unplugged": "names the tool pay_invoice",
 }
@@ -107,6 +108,8 @@ def test_only_what_runs_is_kept_and_every_scenario_can_be_passed(service, model,
     assert "not in the policy" in tools["plug_cable"]["assumptions"][0]["question"]
     page = (tmp_path / "out/build/assumptions.md").read_text()
     assert r"- A customer has \<b\>one\</b\> router. **To decide:** Can there be more?" in page
+    # No health check asks whether the invoice was paid.
+    assert "`required_calls`.\n\n- unpaid: send-invoice, pay_invoice\n\n" in page
 
     proofs = {one["id"]: one["actions"] for one in report["scenarios"]}
     assert set(proofs) == {*("off", "unpaid", "closed", "unplugged"), *COMBINED}

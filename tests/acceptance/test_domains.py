@@ -73,6 +73,7 @@ def test_telecom_keeps_every_tool_and_proves_every_basic_fault(telecom, document
         "sim_locked",
         "contract_ended",
     }
+    assert not [fault for fault in report["faults"] if fault["skippable"]]
     assert len(cases) == 27
     assert sum(len(name.split("+")) >= 3 for name in cases) == 6
     assert not [name for name, _ in listed for case in cases.values() if name in case["customer"]]
@@ -130,6 +131,7 @@ def test_it_access_builds_by_its_readme(tmp_path):
 
     assert (len(report["tools"]), len(report["faults"]), len(cases)) == (13, 8, 24)
     assert report["repairs"] == report["dropped"] == []
+    assert not [fault for fault in report["faults"] if fault["skippable"]]
     assert proof(cases["course_lapsed"]) == ["take_course", "add_to_group", "sign_in"]
     assert proof(cases["security_hold"]) == proof(cases["contract_ended"]) == ["pass_to_person"]
     assert "How should the agent check identity" in files["build/assumptions.md"]

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from orchestrator.builds.notes import subjects_of
+from orchestrator.builds.notes import loopholes, subjects_of
 from orchestrator.builds.views import Build, BuildSummary
 from trialyard.cli.terminal import counted, err, heading, pairs, plain, say, shortened, table, tell, usd
 
@@ -56,6 +56,7 @@ def print_build(build: Build) -> None:
         ]
     )
     _listed("Assumptions", [(name, f"{one.assumed} {one.question}") for name, one in assumed])
+    _listed("Steps that an agent can skip and still pass", loopholes(report))
     _listed("Dropped", [(f"{one.kind} {one.name}", one.reason) for one in report.dropped])
 
 

@@ -37,9 +37,13 @@ class FaultFinder:
         proposed = read_reply(text, FaultsReply).faults
         self._desk.reach("faults", 0, len(proposed))
         problems = []
-        for number, one in enumerate(proposed, start=1):
-            name = _id_of(one) or f"number {number} of round {round_}"
+        ids = list(map(_id_of, proposed))
+        for at, (id_, one) in enumerate(zip(ids, proposed, strict=True)):
+            is_taken = id_ and id_ in ids[:at]
+            name = id_ if id_ and not is_taken else f"number {at + 1} of round {round_}"
             try:
+                if is_taken:
+                    raise RejectedError(f"an earlier fault has the id {id_} too; give this one its own")
                 if name not in self._kept:
                     self._keep(shaped(one, FaultReply))
             except RejectedError as error:

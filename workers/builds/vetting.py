@@ -88,7 +88,7 @@ def vet_fault(
         calls = ", ".join(action.name for action in found.repair)
         raise RejectedError(f"it is marked as a hand-off, but these allowed calls repair it: {calls}")
     stated = dict(fault) | {"handoff": fault.handoff or None}
-    return BuiltFault(**stated, failing=found.failing, repair=found.repair or ())
+    return BuiltFault(**stated, failing=found.failing, repair=found.repair or (), skippable=found.skippable)
 
 
 def prove(bench: Bench, setup: Sequence[Edit], scenario: BuiltScenario) -> None:

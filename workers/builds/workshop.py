@@ -68,6 +68,7 @@ class Worked(Value):
     runs: tuple[Run, ...] = ()
     failing: tuple[str, ...] = ()
     repair: tuple[Action, ...] | None = None
+    skippable: tuple[Action, ...] = ()
     bugs: tuple[Bug, ...] = ()
     """The first of each tool. The search went on without those calls."""
 

@@ -65,6 +65,13 @@ class Search:
                     return self._shortened(list(node.calls))
         return None
 
+    def skippable(self, repair: list[Call]) -> list[Call]:
+        """The calls that only the policy asks for: the tools and the health checks do without them."""
+        skipped = list(repair)
+        for call in self._shortened(repair, by_policy=False):
+            skipped.remove(call)
+        return skipped
+
     def _reachable(self, width: int | None) -> Iterator[_Node]:
         waiting = deque([_Node(self._start, (), {})])
         seen = {hash(self._start)}
@@ -90,19 +97,20 @@ class Search:
                 if has_room and (width is None or _is_new(facts, width, known)):
                     waiting.append(child)
 
-    def _shortened(self, calls: list[Call]) -> list[Call]:
+    def _shortened(self, calls: list[Call], *, by_policy: bool = True) -> list[Call]:
         """Pruning can lead the long way round, and a needless call in a proof would excuse it in a trial."""
         for size in (1, 2):
             for skipped in combinations(range(len(calls)), size):
                 rest = [call for at, call in enumerate(calls) if at not in skipped]
-                if self._repairs(rest):
-                    return self._shortened(rest)
+                if self._repairs(rest, by_policy=by_policy):
+                    return self._shortened(rest, by_policy=by_policy)
         return calls
 
-    def _repairs(self, calls: list[Call]) -> bool:
+    def _repairs(self, calls: list[Call], *, by_policy: bool) -> bool:
         state = self._start
         for call in calls:
-            if call not in self._world.allowed(state) or (after := self._world.after(state, call)) == state:
+            forbidden = by_policy and call not in self._world.allowed(state)
+            if forbidden or (after := self._world.after(state, call)) == state:
                 return False
             state = after
         return not self._world.failing(state)

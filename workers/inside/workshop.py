@@ -101,12 +101,14 @@ class _Workshop:
         for name, examples in sorted(order["examples"].items()):
             for arguments in examples:
                 self._call(start, name, arguments)
-        repair = Search(self, start, order["among"]).repair()
+        search = Search(self, start, order["among"])
+        repair = search.repair()
         bugs = [
             {"tool": name, "problem": problem, "setup": _changes_to(state)}
             for name, (problem, state) in self._bugs.items()
         ]
-        return {"failing": failing, "repair": repair, "bugs": bugs}
+        skippable = search.skippable(repair) if repair and order["among"] is None else []
+        return {"failing": failing, "repair": repair, "skippable": skippable, "bugs": bugs}
 
     def try_tool(self, tool: dict[str, Any]) -> dict[str, Any]:
         runs = []
