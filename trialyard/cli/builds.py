@@ -5,16 +5,16 @@ import uuid
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
 
 import typer
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from orchestrator.builds import spec as limits
 from orchestrator.builds.spec import BuildSpec, Policy, ResumeSpec
 from orchestrator.builds.views import UNBUILDABLE, Build
 from orchestrator.documents import decode, read_json, unix_line_ends
-from orchestrator.errors import BadInputError, problems_of
+from orchestrator.errors import BadInputError, problems_of, validated
 from trialyard.builds import Builds
 from trialyard.cli.build_folder import BuildFolder
 from trialyard.cli.build_text import print_build, print_list, show_progress
@@ -24,8 +24,6 @@ from trialyard.cli.reading import AsJson
 from trialyard.cli.target import Config, DataDir, Target
 from trialyard.cli.terminal import print_json, tell, usd
 from trialyard.client import NoServiceError
-
-M = TypeVar("M", bound=BaseModel)
 
 _PANEL = "Build from a policy"
 
@@ -67,7 +65,9 @@ def build(
         "policies": list(map(_policy, policies)),
         "tools": _tools(tools),
     }
-    spec = _checked(BuildSpec, asked | {"budget_usd": budget_usd, "scenarios": scenarios, "repairs": repairs})
+    spec = validated(
+        BuildSpec, asked | {"budget_usd": budget_usd, "scenarios": scenarios, "repairs": repairs}
+    )
     folder, target, key = BuildFolder(out, force), Target(data_dir, config), str(uuid.uuid4())
     folder.require_unedited()
     with target.connect() as client:
@@ -122,7 +122,7 @@ def resume(
     config: Config = None,
 ) -> None:
     """Go on with a build that stopped, or follow one that is running. No reply is paid for twice."""
-    spec = _checked(ResumeSpec, {"budget_usd": budget_usd})
+    spec = validated(ResumeSpec, {"budget_usd": budget_usd})
     folder, target = BuildFolder(out, force), Target(data_dir, config)
     folder.require_unedited()
     with target.connect() as client:
@@ -144,19 +144,12 @@ def cancel(
         (print_json if as_json else print_build)(client.builds.cancel(build_id))
 
 
-def _checked(shape: type[M], fields: dict[str, Any], file: Path | None = None) -> M:
-    try:
-        return shape.model_validate(fields)
-    except ValidationError as error:
-        problems = problems_of(error, file=str(file) if file else None)
-        if file:
-            problems = [problem.model_copy(update={"field": None}) for problem in problems]
-        raise BadInputError(*problems) from None
-
-
 def _policy(path: Path) -> Policy:
     text = unix_line_ends(decode(str(path), path.read_bytes()))
-    return _checked(Policy, {"name": path.name[-100:], "text": text}, path)
+    try:
+        return Policy(name=path.name[-100:], text=text)
+    except ValidationError as error:
+        raise BadInputError.at(problems_of(error)[0].message, file=str(path)) from None
 
 
 def _tools(path: Path) -> object:
