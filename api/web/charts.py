@@ -1,11 +1,12 @@
 """The geometry of charts. Templates draw it as SVG, with the macros of `charts.html`."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from api.web.formats import number, percent
+from orchestrator.numerals import round_step
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 14, 12, 44
 _INSET = 16
@@ -26,19 +27,11 @@ class Axis:
     high: float
     ticks: Mapping[float, str]
     title: str = ""
-    logarithmic: bool = False
 
     def share(self, value: float) -> float:
         """How far along it a value lies, from 0 to 1."""
-        scale: Callable[[float], float] = math.log if self.logarithmic else float
-        length = scale(self.high) - scale(self.low)
-        return (scale(value) - scale(self.low)) / length if length else 0.5
-
-
-def round_step(least: float) -> float:
-    """The smallest of 1, 2, 5, 10, 20 and so on, or of their tenths, that is at least this."""
-    power = 10.0 ** math.floor(math.log10(least))
-    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
+        length = self.high - self.low
+        return (value - self.low) / length if length else 0.5
 
 
 def rate_axis(lowest: float = 0, title: str = "") -> Axis:
@@ -52,18 +45,6 @@ def count_axis(highest: int, title: str = "") -> Axis:
     """Whole numbers from 1."""
     step = int(round_step(max(1, highest / 10)))
     return Axis(1, highest, {n: number(n) for n in (1, *range(step, highest + 1, step))}, title)
-
-
-def cost_axis(costs: Sequence[float], label: Callable[[float], str], title: str = "") -> Axis:
-    """Logarithmic when the costs span a factor of ten, and otherwise from nothing."""
-    least, most = min(costs, default=0), max(costs, default=0)
-    if logarithmic := 0 < least * 10 <= most:
-        powers = range(math.floor(math.log10(least)), math.ceil(math.log10(most)) + 1)
-        ticks = [10.0**power for power in powers]
-    else:
-        step = round_step((most or 0.01) / 4)
-        ticks = [step * n for n in range(max(1, math.ceil(most / step)) + 1)]
-    return Axis(ticks[0], ticks[-1], {tick: label(tick) for tick in ticks}, title, logarithmic)
 
 
 class Dot(NamedTuple):

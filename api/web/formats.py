@@ -3,15 +3,12 @@
 import json
 from collections.abc import Callable
 from datetime import UTC, datetime
-from decimal import Decimal
+
+from orchestrator.numerals import counted, usd
 
 
 def number(value: float) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:,.1f}".removesuffix(".0")
-
-
-def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def percent(share: float) -> str:
@@ -21,18 +18,6 @@ def percent(share: float) -> str:
     if 0.999 < share < 1:
         return ">99.9%"
     return f"{share * 100:.1f}".removesuffix(".0") + "%"
-
-
-def usd(amount: Decimal | float | None) -> str:
-    """Never $0 for an amount that is unknown or small."""
-    if amount is None:
-        return "unknown"
-    if amount < 0:
-        return f"-{usd(-amount)}"
-    if amount == 0 or amount >= 1:
-        return f"${amount:,.2f}"
-    places = max(2, 2 - Decimal(str(amount)).adjusted())
-    return "$0." + f"{amount:.{places}f}"[2:].rstrip("0").ljust(2, "0") if amount < 0.9995 else "$1.00"
 
 
 def duration(seconds: float) -> str:

@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from orchestrator.choosing.views import Figure, StepComparison, StepOption, StepTable
 from orchestrator.choosing.wording import amount, dollars, with_interval
 from orchestrator.errors import ConflictError, NotFoundError, choices
+from orchestrator.numerals import round_step
 
 _WIDTH = 760
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 730, 76, 356
@@ -51,10 +52,10 @@ class _Axes:
             last = min((tick for tick in ticks if tick >= max(costs)), default=ticks[-1])
             self.costs = [tick for tick in ticks if first <= tick <= last]
         else:
-            step = _round_step((max(costs) or 0.01) / 5)
+            step = round_step((max(costs) or 0.01) / 5)
             self.costs = [step * n for n in range(max(1, math.ceil(max(costs) / step)) + 1)]
         lowest = min([required, *(point.accuracy.low for point in points)])
-        step = _round_step(max(1.01 - lowest, 0.05) / 6)
+        step = round_step(max(1.01 - lowest, 0.05) / 6)
         self.rates = [1 - step * n for n in range(math.ceil(min(1, 1.01 - lowest) / step) + 1)]
 
     def x(self, cost: float) -> float:
@@ -171,8 +172,3 @@ def _clipped(text: str) -> str:
     """Without its middle, since names tend to differ at their ends."""
     half = _LONGEST_LABEL // 2
     return text if len(text) <= _LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"
-
-
-def _round_step(least: float) -> float:
-    power = 10.0 ** math.floor(math.log10(least))
-    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)

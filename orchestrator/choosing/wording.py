@@ -7,6 +7,7 @@ from decimal import Decimal
 from orchestrator.choosing.spec import Measure
 from orchestrator.choosing.views import Assessment, Combination, Figure, Findings, RequirementCheck
 from orchestrator.jobs.spec import ModelSettings
+from orchestrator.numerals import usd
 
 NAMES: dict[Measure, str] = {
     "accuracy": "accuracy",
@@ -23,12 +24,7 @@ def label(settings: ModelSettings) -> str:
 
 
 def dollars(amount: Decimal | None) -> str:
-    """Three significant digits at least, since a trial often costs a fraction of a cent."""
-    if amount is None:
-        return "an unknown amount"
-    places = max(2, 2 - amount.adjusted()) if amount else 2
-    whole, _, cents = f"{amount:,.{places}f}".partition(".")
-    return f"${whole}.{cents.rstrip('0').ljust(2, '0')}"
+    return "an unknown amount" if amount is None else usd(amount)
 
 
 def amount(measure: Measure, value: float) -> str:

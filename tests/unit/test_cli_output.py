@@ -9,8 +9,9 @@ import pytest
 from typer.testing import CliRunner
 
 import trialyard
+from orchestrator.numerals import usd
 from trialyard.cli.app import app
-from trialyard.cli.terminal import pairs, percent, say, usd
+from trialyard.cli.terminal import pairs, percent, say
 
 HEAVY = ("anthropic", "openai", "celery", "sqlalchemy", "psycopg", "fastapi", "rattler")
 
@@ -58,6 +59,8 @@ def test_markup_and_terminal_escapes_are_shown_and_not_obeyed(capsys):
         ("0E-12", "$0.00"),
         ("0.5", "$0.50"),
         ("0.00028", "$0.00028"),
+        ("0.9996", "$1.00"),
+        ("-0.0125", "-$0.0125"),
         ("1234.567", "$1,234.57"),
     ],
 )

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from orchestrator.builds.notes import loopholes, subjects_of
 from orchestrator.builds.views import Build, BuildSummary
-from trialyard.cli.terminal import counted, err, heading, pairs, plain, say, shortened, table, tell, usd
+from orchestrator.numerals import counted, usd
+from trialyard.cli.terminal import err, heading, pairs, plain, say, shortened, table, tell
 
 _SECONDS_BETWEEN_LINES = 10
 _MOST_LISTED = 10

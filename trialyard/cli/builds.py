@@ -15,6 +15,7 @@ from orchestrator.builds.spec import BuildSpec, Policy, ResumeSpec
 from orchestrator.builds.views import UNBUILDABLE, Build
 from orchestrator.documents import decode, read_json, unix_line_ends
 from orchestrator.errors import BadInputError, problems_of, validated
+from orchestrator.numerals import usd
 from trialyard.builds import Builds
 from trialyard.cli.build_folder import BuildFolder
 from trialyard.cli.build_text import print_build, print_list, show_progress
@@ -22,7 +23,7 @@ from trialyard.cli.exits import Exit
 from trialyard.cli.following import termination_as_interrupt
 from trialyard.cli.reading import AsJson
 from trialyard.cli.target import Config, DataDir, Target
-from trialyard.cli.terminal import print_json, tell, usd
+from trialyard.cli.terminal import print_json, tell
 from trialyard.client import NoServiceError
 
 _PANEL = "Build from a policy"

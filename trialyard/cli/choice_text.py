@@ -14,7 +14,8 @@ from orchestrator.choosing.views import (
     StepOption,
     StepTable,
 )
-from trialyard.cli.terminal import counted, heading, pairs, say, table, usd
+from orchestrator.numerals import counted, usd
+from trialyard.cli.terminal import heading, pairs, say, table
 
 _COLUMNS: dict[Measure, str] = {
     "accuracy": "Accuracy",

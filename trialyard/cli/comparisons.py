@@ -11,13 +11,14 @@ import typer
 
 from orchestrator.choosing.spec import ComparisonSpec
 from orchestrator.choosing.views import StepComparison
+from orchestrator.numerals import counted, usd
 from trialyard.cli.choice_text import print_comparison, print_dry_run, print_list, so_far
 from trialyard.cli.exits import Exit
 from trialyard.cli.following import termination_as_interrupt
 from trialyard.cli.job_file import SpecFile
 from trialyard.cli.reading import AsJson
 from trialyard.cli.target import Config, DataDir, Target
-from trialyard.cli.terminal import counted, err, plain, print_json, say, tell, usd
+from trialyard.cli.terminal import err, plain, print_json, say, tell
 from trialyard.client import ClientError, NoServiceError
 from trialyard.comparisons import Comparisons
 

@@ -14,6 +14,7 @@ from orchestrator.curation.views import Check, Drafts
 from orchestrator.errors import BadInputError, choices, problems_of
 from orchestrator.importing.options import SUFFIXES
 from orchestrator.jobs.spec import REFERENCE_PATTERN
+from orchestrator.numerals import usd
 from trialyard.cli.curation_text import print_audit, print_drafts
 from trialyard.cli.example_files import read_examples
 from trialyard.cli.exits import Exit
@@ -21,7 +22,7 @@ from trialyard.cli.following import follow, termination_as_interrupt
 from trialyard.cli.notices import tell_notices
 from trialyard.cli.reading import AsJson
 from trialyard.cli.target import Config, DataDir, Target
-from trialyard.cli.terminal import print_json, suggest, tell, usd
+from trialyard.cli.terminal import print_json, suggest, tell
 from trialyard.cli.uploads import prepare
 from trialyard.client import Client
 

@@ -1,7 +1,8 @@
 """Audits and drafts, for a person to read."""
 
 from orchestrator.curation.views import Check, CheckResult, Drafts, TestSetAudit
-from trialyard.cli.terminal import counted, heading, say, table, usd
+from orchestrator.numerals import counted, usd
+from trialyard.cli.terminal import heading, say, table
 
 _TITLES: dict[Check, str] = {
     "broken": "No trial can pass",

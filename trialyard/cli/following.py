@@ -9,6 +9,7 @@ import typer
 
 from orchestrator.jobs.spec import JobSpec
 from orchestrator.jobs.views import DryRun, Job
+from orchestrator.numerals import counted, usd
 from orchestrator.text import digest
 from trialyard.cli.exits import Exit
 from trialyard.cli.gate_text import conclude
@@ -16,7 +17,7 @@ from trialyard.cli.progress import show_progress
 from trialyard.cli.reading import present
 from trialyard.cli.report_text import outcomes, plan_rows
 from trialyard.cli.target import Target
-from trialyard.cli.terminal import counted, pairs, print_json, say, tell, usd
+from trialyard.cli.terminal import pairs, print_json, say, tell
 from trialyard.client import Client, ClientError, NoServiceError
 
 

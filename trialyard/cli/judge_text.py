@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from orchestrator.numerals import counted
 from orchestrator.reviews.judge_views import JudgeCheck, Measured
-from trialyard.cli.terminal import counted, heading, pairs, percent, say, shortened
+from trialyard.cli.terminal import heading, pairs, percent, say, shortened
 
 
 def print_judges(checks: Sequence[JudgeCheck]) -> None:

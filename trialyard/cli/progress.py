@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from orchestrator.jobs.views import Job
-from trialyard.cli.terminal import counted, err, tell, usd
+from orchestrator.numerals import counted, usd
+from trialyard.cli.terminal import err, tell
 
 _SECONDS_BETWEEN_LINES = 10
 

@@ -12,13 +12,14 @@ from rich.text import Text
 from orchestrator.errors import BadInputError, NotFoundError
 from orchestrator.exporting.formats import ExportFormat
 from orchestrator.jobs.views import BEYOND_RETRY, Job, JobStatus
+from orchestrator.numerals import usd
 from orchestrator.reports.views import Report
 from orchestrator.shapes import NAME_PATTERN
 from orchestrator.trials.views import Trial, TrialStatus
 from trialyard.cli.exits import Exit
 from trialyard.cli.report_text import print_report
 from trialyard.cli.target import Config, DataDir, Target
-from trialyard.cli.terminal import pairs, plain, print_bytes, print_json, say, suggest, table, tell, usd
+from trialyard.cli.terminal import pairs, plain, print_bytes, print_json, say, suggest, table, tell
 from trialyard.cli.trial_text import STATUS_STYLES, print_trial
 from trialyard.client import Client
 

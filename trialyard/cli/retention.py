@@ -8,10 +8,11 @@ import typer
 from pydantic import BaseModel, ValidationError
 
 from orchestrator.errors import BadInputError, problems_of
+from orchestrator.numerals import counted
 from orchestrator.retention.views import ErasureSpec, Extent, RetentionSpec
 from trialyard.cli.reading import AsJson
 from trialyard.cli.target import DataDir, Target
-from trialyard.cli.terminal import counted, pairs, print_json, say
+from trialyard.cli.terminal import pairs, print_json, say
 
 M = TypeVar("M", bound=BaseModel)
 

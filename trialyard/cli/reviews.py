@@ -10,6 +10,7 @@ import typer
 
 from orchestrator.documents import read_json, read_json_lines, read_yaml
 from orchestrator.errors import BadInputError, Problem, validated
+from orchestrator.numerals import counted
 from orchestrator.reviews.spec import (
     MAX_ACCEPTED_AT_ONCE,
     AcceptSpec,
@@ -33,7 +34,7 @@ from trialyard.cli.review_text import (
     print_reviews,
 )
 from trialyard.cli.target import DataDir, Target
-from trialyard.cli.terminal import counted, print_json, say, suggest, tell
+from trialyard.cli.terminal import print_json, say, suggest, tell
 from trialyard.client import ServiceError
 from trialyard.reviews import Reviews
 

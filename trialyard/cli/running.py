@@ -9,6 +9,7 @@ from pydantic import BaseModel, JsonValue, RootModel, ValidationError
 
 from orchestrator.errors import BadInputError, problems_of
 from orchestrator.jobs.spec import ModelSettings, RegradeSpec, RetrySpec
+from orchestrator.numerals import usd
 from orchestrator.reports.views import Report
 from trialyard import samples
 from trialyard.cli.exits import Exit
@@ -19,7 +20,7 @@ from trialyard.cli.reading import AsJson, present
 from trialyard.cli.report_text import outcomes
 from trialyard.cli.sample_app import serve_samples
 from trialyard.cli.target import Config, DataDir, Target
-from trialyard.cli.terminal import print_json, say, suggest, tell, usd
+from trialyard.cli.terminal import print_json, say, suggest, tell
 from trialyard.cli.uploads import prepare
 from trialyard.client import Client
 

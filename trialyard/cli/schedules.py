@@ -12,6 +12,7 @@ import typer
 from orchestrator.alerts import wording
 from orchestrator.alerts.views import AlertDetail, AlertKind, AlertState
 from orchestrator.errors import BadInputError
+from orchestrator.numerals import counted, usd
 from orchestrator.schedules.spec import AcceptSpec, ScheduleSpec, SeedSpec
 from orchestrator.schedules.views import Night, Schedule
 from trialyard.cli.following import see_through
@@ -19,18 +20,7 @@ from trialyard.cli.job_file import SpecFile
 from trialyard.cli.reading import AsJson, Limit
 from trialyard.cli.running import Detach
 from trialyard.cli.target import Config, DataDir, Target
-from trialyard.cli.terminal import (
-    counted,
-    heading,
-    pairs,
-    percent,
-    print_json,
-    say,
-    suggest,
-    table,
-    tell,
-    usd,
-)
+from trialyard.cli.terminal import heading, pairs, percent, print_json, say, suggest, table, tell
 from trialyard.schedules import Schedules
 
 _PANEL = "Nightly evals"

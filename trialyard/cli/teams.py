@@ -11,9 +11,10 @@ from pydantic import ValidationError
 from orchestrator.access.caller import Role
 from orchestrator.access.views import Project, ProjectSpec, TokenSpec
 from orchestrator.errors import BadInputError, problems_of
+from orchestrator.numerals import usd
 from trialyard.cli.reading import AsJson
 from trialyard.cli.target import DataDir, Target
-from trialyard.cli.terminal import print_bytes, print_json, say, table, tell, usd
+from trialyard.cli.terminal import print_bytes, print_json, say, table, tell
 from trialyard.client import Client
 
 _PANEL = "Teams"

@@ -5,7 +5,6 @@ import os
 import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
-from decimal import Decimal
 
 from pydantic import BaseModel
 from rich.console import Console
@@ -95,15 +94,6 @@ def print_bytes(content: bytes) -> None:
         out.on_broken_pipe()
 
 
-def usd(amount: Decimal | None) -> str:
-    """Cents from a dollar up, and three significant digits below, so that no cost reads as nothing."""
-    if amount is None:
-        return "unknown"
-    places = 2 if amount >= 1 or not amount else 2 - amount.adjusted()
-    whole, _, cents = f"{amount:,.{places}f}".partition(".")
-    return f"${whole}.{cents.rstrip('0').ljust(2, '0')}"
-
-
 def percent(share: float) -> str:
     """Only all reads as 100%, and only none as 0%."""
     if 0 < share < 0.001:
@@ -113,10 +103,6 @@ def percent(share: float) -> str:
 
 def duration(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:,.1f} s"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def shortened(text: str, limit: int) -> str:

@@ -8,9 +8,10 @@ from rich.text import Text
 
 from orchestrator.grading.fields.marks import FieldMark
 from orchestrator.grading.grade import Difference, Grade, GraderMark, StepMark
+from orchestrator.numerals import counted, usd
 from orchestrator.trials.record import Speech, StepRun, Turn
 from orchestrator.trials.views import Call, TrialDetail
-from trialyard.cli.terminal import counted, duration, heading, pairs, plain, say, shortened, table, usd
+from trialyard.cli.terminal import duration, heading, pairs, plain, say, shortened, table
 
 STATUS_STYLES = {"passed": "green", "failed": "red", "error": "yellow"}
 
