@@ -67,8 +67,9 @@ def _erase(
     db.execute(sa.update(labels).where(labels.c.review_id.in_(review_ids)).values(note=None))
     db.execute(sa.delete(reviews).where(reviews.c.id.in_(review_ids), reviews.c.source == "live"))
     db.execute(sa.delete(candidates).where(candidates.c.id.in_(candidate_ids)))
-    named = {"candidates": candidate_ids, "reviews": review_ids, "trials": trial_ids}
-    about = sa.func.substring(audit_log.c.path, "/(?:candidates|reviews|trials)/[0-9]+")
+    # A review is at /reviews/ID in the API, and at /review/ID in the web app.
+    named = {"candidates": candidate_ids, "reviews": review_ids, "review": review_ids, "trials": trial_ids}
+    about = sa.func.substring(audit_log.c.path, f"/(?:{'|'.join(named)})/[0-9]+")
     addresses = [f"/{kind}/{number}" for kind, numbers in named.items() for number in numbers]
     posted = (audit_log.c.action == "post_candidate") & audit_log.c.result.in_([*map(str, candidate_ids)])
     db.execute(

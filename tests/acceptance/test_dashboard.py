@@ -3,7 +3,7 @@
 import html
 import json
 import re
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from types import SimpleNamespace
 from urllib.parse import urlencode
 
@@ -15,6 +15,7 @@ from orchestrator.alerts.links import pages_of
 from orchestrator.alerts.views import Alert
 from tests.beds.browser import MARKUP, assert_stays_text, overflows
 from tests.model_server import Raw, Say
+from tests.people import Person, within
 from tests.service import eventually, jsonl, ok
 from trialyard import Client
 from trialyard.cli.app import app
@@ -50,42 +51,6 @@ def clerk(seen, *, worse=False):
 
 def at(path, **query):
     return f"{path}?{urlencode({'project': PROJECT} | query)}"
-
-
-@contextmanager
-def within(service, project):
-    ok(service.http.put(f"/v1/projects/{project}", json={"monthly_budget_usd": 50}))
-    service.http.headers["X-Trialyard-Project"] = project
-    try:
-        yield
-    finally:
-        del service.http.headers["X-Trialyard-Project"]
-
-
-class Person:
-    """A session with no browser."""
-
-    def __init__(self, service, stack, role, project=PROJECT):
-        self.api = stack.enter_context(service.client_with(role, project))
-        self.token = self.api.headers["Authorization"].removeprefix("Bearer ")
-        self.http = stack.enter_context(
-            httpx2.Client(base_url=service.url, headers={"Accept": "text/html"}, timeout=120)
-        )
-        assert self.http.post("/sign-in", data={"token": self.token}).status_code == 303
-        self.csrf = hidden(self.read("/alerts"))["csrf"]
-
-    def read(self, path):
-        answer = self.http.get(path)
-        assert answer.status_code == 200, (path, answer.text)
-        return answer.text
-
-    def post(self, path, **fields):
-        return self.http.post(path, data={"csrf": self.csrf} | fields)
-
-
-def hidden(page):
-    found = re.findall(r'<input type="hidden" name="(\w+)" value="([^"]*)"', page)
-    return {name: html.unescape(value) for name, value in found}
 
 
 @pytest.fixture(scope="module")
@@ -132,7 +97,7 @@ def world(_shared):
 def people(_shared, world):
     _, service = _shared
     with ExitStack() as stack:
-        insiders = {role: Person(service, stack, role) for role in ("viewer", "runner", "admin")}
+        insiders = {role: Person(service, stack, role, PROJECT) for role in ("viewer", "runner", "admin")}
         yield SimpleNamespace(**insiders, outsider=Person(service, stack, "admin", "no-dashboard"))
 
 

@@ -5,6 +5,7 @@ import re
 import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -12,6 +13,7 @@ import pytest
 from orchestrator.database.engine import connect
 from orchestrator.reviews.sampling import sample_due
 from tests.model_server import Raw
+from tests.people import Person
 from tests.service import adding, eventually, jsonl, ok
 
 POLITE = {"type": "judge", "condition": "It is polite."}
@@ -273,6 +275,20 @@ def test_erasing_a_case_erases_the_reply_and_the_candidate_that_it_came_from(ser
     assert erase(service, name, case["id"])["candidates"] == 1
     assert [one["case_id"] for one in waiting(service, name)] == ["q0"]
     assert "Wibberley" not in service.everything_kept()
+
+
+def test_erasure_reaches_a_note_that_was_typed_on_the_page(service, name):
+    service.act(service.run(service.questions(1, name))["job_id"], "reviews")
+    [review] = waiting(service, name)
+    with ExitStack() as stack:
+        reviewer = Person(service, stack, "runner", "default")
+        noted = reviewer.post(f"/review/{review['id']}/label", answer="right", note="It is Mr Fenwhistle's.")
+    assert noted.status_code == 303
+    assert "Fenwhistle" in service.http.get("/v1/audit", params={"limit": 1}).text
+
+    erase(service, name, "q0")
+
+    assert "Fenwhistle" not in service.everything_kept()
 
 
 def test_the_review_of_an_erased_case_keeps_each_verdict_with_its_own_judge(service, model, name):
