@@ -33,8 +33,9 @@ _BLIND = (
     .join_from(judgements, labels)
     .where(labels.c.source != "direct")
     .ext(distinct_on(*_SAME_VERDICT))
-    .order_by(*_SAME_VERDICT, labels.c.id.desc())
+    .order_by(*_SAME_VERDICT, labels.c.id)
 )
+"""A trial that is graded again can be queued again, but its first label has shown that judge's verdict."""
 
 
 @dataclass

@@ -100,6 +100,20 @@ def test_blind_labels_measure_the_judge_and_no_other(service, judged, name, tria
     assert after_regrading(both, "claude/m") == [("It is very polite.", 0), ("It is polite.", 8)]
 
 
+def test_a_second_label_after_grading_again_does_not_replace_the_blind_one(service, judged, name):
+    job_id = service.run(judged(POLITE, count=1), models=MODELS)["job_id"]
+    service.act(job_id, "reviews")
+    ok(label(service, waiting(service, name)[0], "wrong", fault="agent"))
+    service.act(job_id, "regrade")
+    service.finish(job_id)
+    service.act(job_id, "reviews")
+
+    ok(label(service, waiting(service, name)[0], "right"))
+
+    [check] = service.finish(job_id)["judges"]
+    assert (check["labels"], check["false_passes"], check["agreement"]["value"]) == (1, 1, 0)
+
+
 def test_each_of_several_conditions_is_held_against_its_own_verdict(service, judged, name):
     never = POLITE | {"condition": "Never.", "negate": True}
     job_id = service.run(judged(never, POLITE | {"condition": "Never again."}, count=1), models=MODELS)[
