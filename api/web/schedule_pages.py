@@ -13,7 +13,6 @@ from orchestrator.access import projects
 from orchestrator.alerts import store as alerts
 from orchestrator.alerts.links import pages_of
 from orchestrator.alerts.views import AlertKind, AlertState
-from orchestrator.calls import funds
 from orchestrator.database.engine import snapshot
 from orchestrator.database.pages import Window
 from orchestrator.drift import judging
@@ -49,7 +48,6 @@ def overview_page(
             alerts=alerts.list_alerts(db, caller, Window(limit=_ALERTS), state="firing"),
             jobs=list_jobs(db, caller, Window(limit=_JOBS), status=None, test_set=None).items,
             project=projects.own_project(db, caller),
-            unpriced=funds.unpriced_this_month(db, caller.project),
             pass_rate=pass_rate,
         )
 

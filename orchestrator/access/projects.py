@@ -34,4 +34,8 @@ def own_project(db: sa.Connection, caller: Caller) -> Project:
 
 
 def _view(db: sa.Connection, row: Any) -> Project:
-    return Project(**row._asdict(), spent_this_month_usd=funds.spent_this_month(db, row.name))
+    return Project(
+        **row._asdict(),
+        spent_this_month_usd=funds.spent_this_month(db, row.name),
+        unpriced_this_month=funds.unpriced_this_month(db, row.name),
+    )

@@ -21,6 +21,8 @@ class Project(Value):
     name: str
     monthly_budget_usd: Usd | None
     spent_this_month_usd: Usd
+    unpriced_this_month: int
+    """The jobs that made a call of unknown price. What was spent leaves such calls out."""
     created_at: datetime
 
 

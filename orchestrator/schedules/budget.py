@@ -16,14 +16,14 @@ from orchestrator.shapes import plain_usd
 
 def spent_this_month(db: sa.Connection, schedule: Any) -> Decimal:
     """The fund misses what was spent before there was a budget, and the nights miss retries of older ones."""
-    start = datetime.combine(funds.this_month(), time(), UTC)
-    by_nights = db.scalar(
-        sa.select(sa.func.sum(budgets.c.spent_usd))
-        .join_from(nights, budgets, nights.c.job_id == budgets.c.job_id)
-        .where(nights.c.schedule_id == schedule.id, nights.c.created_at >= start)
-    )
+    by_nights = db.scalar(_over_the_month(schedule, sa.func.sum(budgets.c.spent_usd)))
     fund = funds.find(db, schedule.project, "schedule", schedule.name, funds.this_month())
     return max(by_nights or Decimal(0), fund.spent if fund else Decimal(0))
+
+
+def unpriced_this_month(db: sa.Connection, schedule: Any) -> int:
+    """How many nights made a call of unknown price, which `spent_this_month` leaves out."""
+    return int(db.execute(_over_the_month(schedule, sa.func.count()).where(budgets.c.unpriced)).scalar_one())
 
 
 def set_limit(db: sa.Connection, schedule: Any, limit: Decimal | None) -> None:
@@ -47,3 +47,9 @@ def funds_for_a_night(db: sa.Connection, schedule: Any, limit: Decimal | None) -
     counted = sa.func.greatest(fund_rows.c.spent_usd, spent)
     db.execute(sa.update(fund_rows).where(fund_rows.c.id == fund_id).values(spent_usd=counted))
     return [fund_id]
+
+
+def _over_the_month(schedule: Any, total: sa.ColumnElement[Any]) -> sa.Select[Any]:
+    start = datetime.combine(funds.this_month(), time(), UTC)
+    query = sa.select(total).join_from(nights, budgets, nights.c.job_id == budgets.c.job_id)
+    return query.where(nights.c.schedule_id == schedule.id, nights.c.created_at >= start)

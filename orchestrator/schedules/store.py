@@ -140,6 +140,7 @@ def _view(db: sa.Connection, row: Any) -> Schedule:
     return Schedule(
         **row.spec,
         spent_this_month_usd=budget.spent_this_month(db, row),
+        unpriced_this_month=budget.unpriced_this_month(db, row),
         paused=row.next_due_at is None,
         next_due_at=row.next_due_at,
         last_success_at=row.last_success_at,

@@ -39,6 +39,8 @@ class Schedule(Value):
     job: dict[str, JsonValue]
     monthly_budget_usd: Usd | None
     spent_this_month_usd: Usd
+    unpriced_this_month: int
+    """The jobs that made a call of unknown price. What was spent leaves such calls out."""
     rerun_borderline: bool
     review: ReviewSample | None = None
     paused: bool

@@ -207,7 +207,10 @@ def _print_schedule(found: Schedule, as_json: bool) -> None:
             ("Next", _next(found)),
             ("Test set", str(found.job["test_set"])),
             ("History", counted(found.history_nights, "night") + owed),
-            ("This month", usd(found.spent_this_month_usd) + limit),
+            (
+                "This month",
+                "at least " * bool(found.unpriced_this_month) + usd(found.spent_this_month_usd) + limit,
+            ),
             *([("Review", f"{counted(sample.trials, 'trial')} a {sample.per}")] if sample else []),
         ]
     )

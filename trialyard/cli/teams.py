@@ -150,7 +150,7 @@ def _print_projects(found: list[Project]) -> None:
     rows = (
         (
             one.name,
-            usd(one.spent_this_month_usd),
+            "at least " * bool(one.unpriced_this_month) + usd(one.spent_this_month_usd),
             "none" if (most := one.monthly_budget_usd) is None else usd(most),
         )
         for one in found
