@@ -1,6 +1,7 @@
 """A schedule's latest nights, ready to draw."""
 
 from dataclasses import dataclass
+from datetime import UTC
 from itertools import groupby
 from typing import NamedTuple
 
@@ -42,8 +43,10 @@ class Trend:
         rates = filter(None, map(pass_rate, self.nights))
         last = len(self.nights) - 1
         places = sorted({round(last * n / (_MOST_TICKS - 1)) for n in range(_MOST_TICKS)})
-        one_day = self.nights[0].created_at.date() == self.nights[-1].created_at.date()
-        labels = {self.nights[n].created_at.strftime("%H:%M" if one_day else "%b %d"): n for n in places}
+        # As everywhere on the page, whatever the database's own time zone.
+        times = [night.created_at.astimezone(UTC) for night in self.nights]
+        one_day = times[0].date() == times[-1].date()
+        labels = {times[n].strftime("%H:%M" if one_day else "%b %d"): n for n in places}
         across = Axis(0, last, {float(n): label for label, n in labels.items()})
         return Plot(across, rate_axis(min((rate.low for rate in rates), default=0)), width, height)
 

@@ -30,7 +30,7 @@ class Reading:
     grade: Grade | None
     """None unless it passed or failed, so that no earlier revision's grade stands in for an error."""
     differences: list[Contrasted]
-    """Those of fields are left to the table of fields."""
+    """Those that the table of fields shows are left to it."""
     source: Quoted | None
     """None when nothing was quoted."""
     prompts: dict[str, list[Message]]
@@ -41,7 +41,9 @@ def read_trial(db: sa.Connection, caller: Caller, trial_id: int) -> Reading:
     trial = get_trial(db, caller, trial_id)
     grade = trial.grades[-1] if trial.grades and trial.status in ("passed", "failed") else None
     marks = grade.fields if grade else ()
-    in_table = {path for mark in marks for path in (mark.field, f"{mark.field}.quote")}
+    # A judge may fault a field that the table shows as right.
+    in_table = {mark.field for mark in marks if mark.verdict not in ("right", None)}
+    in_table |= {f"{mark.field}.quote" for mark in marks if mark.quote_found is False}
     differences = [
         Contrasted(difference, *_sides(difference))
         for difference in (grade.differences if grade else ())

@@ -1,13 +1,17 @@
 """What the pages of jobs and trials work out for themselves: highlights, partings and axes."""
 
+from datetime import datetime
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from api.web.charts import Plot, count_axis, rate_axis
 from api.web.marking import contrast, quoted
+from api.web.trends import Trend
 from orchestrator.grading.fields.marks import FieldMark
 from orchestrator.reports.views import Share
+from orchestrator.schedules.views import Night
 from orchestrator.trials.parting import part_steps, part_turns
 from orchestrator.trials.record import Speech, StepRun, ToolUse
 
@@ -106,3 +110,14 @@ def test_an_estimate_is_drawn_at_its_place_on_the_axes():
 
     assert dot == ((left + right) / 2, (top + bottom) / 2, bottom, top)
     assert list(rate_axis(0.83).ticks.values()) == ["100%", "95%", "90%", "85%", "80%"]
+
+
+def test_a_trend_dates_its_nights_in_utc_as_their_table_does():
+    nights = [
+        Night.model_construct(
+            created_at=datetime.fromisoformat(f"2026-03-0{day}T22:00-05:00"), pass_rate=None
+        )
+        for day in (1, 2)
+    ]
+
+    assert list(Trend(None, nights, []).plot(520, 190).across.ticks.values()) == ["Mar 02", "Mar 03"]
