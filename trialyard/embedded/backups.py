@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
 
 from orchestrator.database.migrate import upgrade
 from orchestrator.errors import BadInputError
@@ -61,12 +60,12 @@ def dump(database_url: str, file: Path) -> None:
     if file.is_dir() or not file.parent.is_dir():
         raise BadInputError.at("must be a file in a folder that exists", file=str(file))
     descriptor, name = tempfile.mkstemp(prefix=f".{file.name}.", dir=file.parent)
+    os.close(descriptor)
     unfinished = Path(name)
     try:
-        with os.fdopen(descriptor, "wb") as target:
-            if complaint := _run("pg_dump", "--format=custom", database_url, stdout=target):
-                raise StackError(f"{file} was not written: {complaint}")
-            os.fsync(descriptor)
+        # On standard output it would append its table of contents, instead of filling in the first.
+        if complaint := _run("pg_dump", "--format=custom", f"--file={name}", database_url):
+            raise StackError(f"{file} was not written: {complaint}")
         unfinished.replace(file)
     finally:
         unfinished.unlink(missing_ok=True)
@@ -89,12 +88,10 @@ def _database_of(folder: DataFolder) -> Iterator[str]:
         yield postgres.url_of(_DATABASE)
 
 
-def _run(program: str, *arguments: str, stdout: IO[bytes] | None = None) -> str | None:
+def _run(program: str, *arguments: str) -> str | None:
     """What went wrong, if anything did."""
     command = [str(programs.ensure().path(program)), *arguments]
-    ended = subprocess.run(
-        command, env=plain_environment(), stdin=subprocess.DEVNULL, stdout=stdout, stderr=subprocess.PIPE
-    )
+    ended = subprocess.run(command, env=plain_environment(), stdin=subprocess.DEVNULL, stderr=subprocess.PIPE)
     if ended.returncode == 0:
         return None
     return ended.stderr.decode(errors="replace").strip()[:1000] or f"{program} exited with {ended.returncode}"
