@@ -19,7 +19,16 @@ pytestmark = pytest.mark.heavy
 
 @pytest.fixture
 def disk(tmp_path):
-    (folder := tmp_path / "disk").mkdir()
+    yield from small_disk(tmp_path / "disk")
+
+
+@pytest.fixture
+def uploads(tmp_path):
+    yield from small_disk(tmp_path / "uploads")
+
+
+def small_disk(folder):
+    folder.mkdir()
     mounted = subprocess.run(
         ["mount", "-t", "tmpfs", "-o", "size=128m", "tmpfs", folder], capture_output=True
     )
@@ -34,9 +43,16 @@ def filled(disk):
     with (disk / "ballast").open("wb", buffering=0) as ballast, contextlib.suppress(OSError):
         while ballast.write(bytes(1 << 20)):
             pass
-    assert os.statvfs(disk).f_bavail == 0
-    yield
-    (disk / "ballast").unlink()
+    try:
+        assert os.statvfs(disk).f_bavail == 0
+        yield
+    finally:
+        (disk / "ballast").unlink()
+
+
+def refusal(answer):
+    assert answer.status_code == 507
+    return answer.json()["detail"]
 
 
 def bulky(count):
@@ -48,24 +64,23 @@ def bulky(count):
     return {"cases.jsonl": jsonl(cases)}
 
 
-def test_a_full_disk_refuses_writes_in_plain_words_and_loses_nothing(disk, redis_url, tmp_path):
-    (disk / "uploads").mkdir()
+def test_a_full_disk_refuses_writes_in_plain_words_and_loses_nothing(disk, uploads, redis_url, tmp_path):
     with Postgres(programs.ensure(), disk / "postgres") as postgres, ModelServer(lambda seen: "yes") as model:
         url = postgres.create_database()
         service = Service(url, redis_url, tmp_path, settings_for(model.url), concurrency=4, lease_seconds=3)
-        service._environment["TMPDIR"] = str(disk / "uploads")
+        service._environment["TMPDIR"] = str(uploads)
         with service:
             earlier = service.run(service.questions(3))
+            # Python settles on a temporary folder at its first use, and would pass over a full one.
+            service.push("first", bulky(1500))
+            with filled(uploads):
+                assert refusal(service.upload("bulky", bulky(2000))).startswith("the API's temporary folder")
             backups.dump(url, disk / "kept.dump")
             kept = (disk / "kept.dump").read_bytes()
             job_id = service.submit(service.push("running", bulky(60)))
             eventually(lambda: service.job(job_id)["progress"]["passed"])
             with filled(disk):
-                refusals = [service.upload("bulky", bulky(count)) for count in (500, 2000)]
-                assert [(one.status_code, one.json()["detail"][:27]) for one in refusals] == [
-                    (507, "the database's disk is full"),
-                    (507, "the API's temporary folder "),
-                ]
+                assert refusal(service.upload("bulky", bulky(500))).startswith("the database's disk is full")
                 assert ok(service.http.get(f"/v1/jobs/{earlier['job_id']}/report")) == earlier
                 with pytest.raises((StackError, OSError), match="No space left"):
                     backups.dump(url, disk / "kept.dump")

@@ -9,7 +9,7 @@ from tests.migration.reading import api_on, read_everything
 from tests.service import eventually, ok
 
 SAID = "Marzipan"
-TRANSCRIPTS = ("/v1/trials/", "/trials", "/recording", "/exports/results")
+TRANSCRIPTS = ("/v1/trials/", "/trials", "/recording", "/exports/results", "/report/html")
 CHANGE_BY_THEMSELVES = ("/readyz", "/metrics", "/v1/audit", "/v1/retention", "/v1/tokens")
 
 
