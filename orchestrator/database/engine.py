@@ -13,6 +13,7 @@ OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
 # A primary that has become a standby, and a transaction that `brief` had ended.
 _STALE_CONNECTION = ("25006", "25P03")
 _DISK_FULL = "53100"
+_SPARE_CONNECTIONS = 5
 
 outlasting_outages = tenacity.retry(
     retry=tenacity.retry_if_exception_type(OUTAGES),
@@ -35,8 +36,9 @@ def connect(url: str, *, pool_size: int = 5, pre_ping: bool = True) -> sa.Engine
     engine = sa.create_engine(
         parsed.set(drivername="postgresql+psycopg"),
         connect_args={name: value for name, value in patience.items() if name not in parsed.query},
-        pool_size=pool_size,
-        max_overflow=5,
+        # An overflow connection is closed after one use, and opening it costs Postgres many statements' worth.
+        pool_size=pool_size + _SPARE_CONNECTIONS,
+        max_overflow=0,
         pool_pre_ping=pre_ping,
         json_serializer=dump_json,
         hide_parameters=True,
