@@ -25,10 +25,28 @@ _BALANCES = sa.text("""
     FROM budgets JOIN funds ON funds.id = ANY(fund_ids) WHERE job_id = :job
 """)
 
+_CLOSING = "EXISTS (SELECT FROM jobs WHERE id = units.job_id AND closing IS NOT NULL)"
+
+_ADMIT_IF_AMPLE = sa.text(f"""
+    UPDATE units SET admitted = true
+    WHERE {HELD} AND NOT {_CLOSING}
+      AND (SELECT least(:at_most, dearest_trial_usd + :first_call) FROM budgets WHERE job_id = :job)
+          * (SELECT count(*) FROM units WHERE job_id = :job AND worker_id IS NOT NULL)
+          <= (SELECT min(limit_usd - spent_usd) FROM ({_BALANCES.text}) balances)
+""")
+
 
 def balances(db: sa.Connection, job_id: str) -> list[Balance]:
     """The job's own, and those that it shares."""
     return [Balance(*row) for row in db.execute(_BALANCES, {"job": job_id})]
+
+
+def admit_if_ample(
+    db: sa.Connection, lease: Lease, job_id: str, *, first_call: Decimal, at_most: Decimal
+) -> bool:
+    """`admit`, where there is room for all that are leased. It spares the lock that every call waits for."""
+    terms = {"job": job_id, "first_call": first_call, "at_most": at_most}
+    return bool(db.execute(_ADMIT_IF_AMPLE, lease.fence | terms).rowcount)
 
 
 def admit(db: sa.Connection, lease: Lease, job_id: str, *, first_call: Decimal, at_most: Decimal) -> bool:
@@ -37,8 +55,7 @@ def admit(db: sa.Connection, lease: Lease, job_id: str, *, first_call: Decimal, 
     Otherwise a tight budget would buy the first half of many trials and the result of none. A trial is
     expected to need `at_most` until one has finished, and from then on what the dearest so far cost.
     """
-    closing = "EXISTS (SELECT FROM jobs WHERE id = units.job_id AND closing IS NOT NULL)"
-    fence = sa.text(f"SELECT 1 FROM units WHERE {HELD} AND NOT {closing} FOR UPDATE")
+    fence = sa.text(f"SELECT 1 FROM units WHERE {HELD} AND NOT {_CLOSING} FOR UPDATE")
     if not db.execute(fence, lease.fence).rowcount:
         raise LeaseLostError
     budget = db.execute(sa.select(budgets).where(budgets.c.job_id == job_id).with_for_update()).one()

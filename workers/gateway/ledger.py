@@ -34,11 +34,12 @@ class Ledger:
         if self._admitted or not quote.worst_case:
             return
         at_most = min(self.purse.cap, quote.worst_case * self._most_calls)
+        lease, job_id, first = self._claim.lease, self._claim.job_id, quote.worst_case
+        with statement(self._engine) as db:
+            self._admitted = budgets.admit_if_ample(db, lease, job_id, first_call=first, at_most=at_most)
         while not self._admitted:
             with brief(self._engine) as db:
-                self._admitted = budgets.admit(
-                    db, self._claim.lease, self._claim.job_id, first_call=quote.worst_case, at_most=at_most
-                )
+                self._admitted = budgets.admit(db, lease, job_id, first_call=first, at_most=at_most)
             if not self._admitted:
                 self._pause(0.25)
 
