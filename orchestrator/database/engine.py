@@ -36,7 +36,7 @@ def connect(url: str, *, pool_size: int = 5, pre_ping: bool = True) -> sa.Engine
     engine = sa.create_engine(
         parsed.set(drivername="postgresql+psycopg"),
         connect_args={name: value for name, value in patience.items() if name not in parsed.query},
-        # An overflow connection is closed after one use, and opening it costs Postgres many statements' worth.
+        # An overflow connection is closed after one use, and opening it costs more than many statements.
         pool_size=pool_size + _SPARE_CONNECTIONS,
         max_overflow=0,
         pool_pre_ping=pre_ping,
