@@ -1,9 +1,11 @@
 """Generated Python as text: what can be told without running it, and the modules that it is put into."""
 
 import ast
+import builtins
 import re
+import symtable
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from orchestrator.builds.replies import RejectedError
@@ -46,7 +48,11 @@ def require_one_function(source: str, name: str, key: str) -> None:
 
 def tools_module(summary: str, tools: Iterable[tuple[str, str]]) -> str:
     """`tools` are names, each with its code."""
-    return _module(summary, (_under_its_name(name, code.strip("\n").rstrip()) for name, code in tools))
+    codes = {name: code.strip("\n").rstrip() for name, code in tools}
+    hidden = {name for name in codes if hasattr(builtins, name)}
+    # Last, so that the annotations and defaults of the others still mean the builtin.
+    names = sorted(codes, key=hidden.__contains__)
+    return _module(summary, (_under_its_name(name, _with_builtins(codes[name], hidden)) for name in names))
 
 
 def allowed_module(tools: Iterable[tuple[str, str]]) -> str:
@@ -61,6 +67,31 @@ def chooser_of(tool: str) -> str:
 
 def _imports_shared(node: ast.stmt) -> bool:
     return isinstance(node, ast.Import) and ast.unparse(node) == f"import {SHARED}"
+
+
+def _with_builtins(code: str, hidden: set[str]) -> str:
+    """Each tool is written alone, so by `list` it means Python's, even if a tool has that name."""
+    if not hidden:
+        return code
+    with warnings.catch_warnings(action="ignore"):
+        module = ast.parse(code)
+        try:
+            scope = symtable.symtable(code, "tool", "exec").get_children()[-1]
+        except SyntaxError:
+            # Loading it in the sandbox reports this, with the line.
+            return code
+    if not (used := sorted(hidden.intersection(_globals_of(scope)))):
+        return code
+    (function,) = (node for node in module.body if isinstance(node, ast.FunctionDef))
+    restoring = ast.ImportFrom("builtins", [ast.alias(name) for name in used], 0)
+    function.body.insert(int(ast.get_docstring(function) is not None), restoring)
+    return ast.unparse(module)
+
+
+def _globals_of(scope: symtable.SymbolTable) -> Iterator[str]:
+    yield from (symbol.get_name() for symbol in scope.get_symbols() if symbol.is_global())
+    for inner in scope.get_children():
+        yield from _globals_of(inner)
 
 
 def _under_its_name(name: str, code: str) -> str:

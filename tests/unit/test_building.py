@@ -1,14 +1,17 @@
 """The parts of a build that need no service: tool lists, quotes, code, stories, combining, the folder."""
 
 import json
+import runpy
+import sys
 from itertools import islice
+from types import ModuleType
 
 import pytest
 
 from orchestrator.builds.combining import combinations
 from orchestrator.builds.quotes import Documents
 from orchestrator.builds.replies import RejectedError
-from orchestrator.builds.sources import require_one_function, signature_of
+from orchestrator.builds.sources import require_one_function, signature_of, tools_module
 from orchestrator.builds.spec import Policy
 from orchestrator.builds.stories import require_no_tool
 from orchestrator.builds.tool_lists import read_tools
@@ -193,3 +196,19 @@ def test_a_folder_takes_a_newer_build_but_keeps_what_a_person_wrote(tmp_path):
     with pytest.raises(BadInputError, match=r"edits to environment/tools\.py;"):
         folder.write({"cases.jsonl": "three"})
     assert (folder.root / "cases.jsonl").read_text() == "two"
+
+
+def test_a_tool_named_like_a_builtin_hides_it_from_no_tool(tmp_path, monkeypatch):
+    written = {
+        "list": "def list(state): return list(state)",
+        "filter": "def filter(state, list):\n    return [*filter(None, list)]",
+        "rows": "def rows(state, of: list[str] = ()):\n    return [list(state[key]) for key in of]",
+    }
+    (tmp_path / "tools.py").write_text(tools_module("Tools.", written.items()))
+    monkeypatch.setitem(sys.modules, "shared", ModuleType("shared"))
+
+    tools = runpy.run_path(str(tmp_path / "tools.py"))
+
+    assert tools["list"]({"a": "xy"}) == ["a"]
+    assert tools["filter"]({}, list=[0, 1]) == [1]
+    assert tools["rows"]({"a": "xy"}, of=["a"]) == [["x", "y"]]
