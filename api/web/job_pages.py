@@ -14,6 +14,7 @@ from orchestrator.database.pages import Window
 from orchestrator.jobs import ending, queries, revising
 from orchestrator.jobs.spec import MAX_TRIALS_PER_JOB, RetrySpec
 from orchestrator.jobs.views import JobStatus
+from orchestrator.retention.gaps import is_whole
 from orchestrator.shapes import Limit
 from orchestrator.trials.grid import GridFilter, Passing, read_grid, tags_of
 from orchestrator.trials.views import TrialStatus
@@ -74,6 +75,8 @@ def job_page(
     with snapshot(engine) as db:
         grid = read_grid(db, caller, job_id, only, page=page, size=size)
         tags = tags_of(db, caller, job_id)
+        unfinished = found.mendable or found.whole.trials.skipped
+        retriable = bool(unfinished) and is_whole(db, job_id)
     choices = {
         "tag": sorted({*tags, tag} - {""}),
         "status": get_args(TrialStatus),
@@ -90,6 +93,7 @@ def job_page(
         page=page,
         choices=choices,
         revision=revision,
+        retriable=retriable,
     )
 
 

@@ -55,6 +55,17 @@ def require_transcripts(db: sa.Connection, job_id: str, purpose: str) -> None:
 def require_whole(db: sa.Connection, job_id: str, purpose: str) -> None:
     """As `require_transcripts`, for a figure that would be wrong with even one case's missing."""
     require_transcripts(db, job_id, purpose)
+    if _has_erased_case(db, job_id):
+        raise ConflictError(f"a case of job {job_id} was erased, so it cannot {purpose}; run a new job")
+
+
+def is_whole(db: sa.Connection, job_id: str) -> bool:
+    """Whether `require_whole` would pass. It takes no lock, so a page can ask."""
+    dropped = db.scalar(sa.select(sa.exists().where(dropped_jobs.c.job_id == job_id)))
+    return not dropped and not _has_erased_case(db, job_id)
+
+
+def _has_erased_case(db: sa.Connection, job_id: str) -> bool:
     erased = (
         sa.select(trials.c.id)
         .join(jobs)
@@ -62,8 +73,7 @@ def require_whole(db: sa.Connection, job_id: str, purpose: str) -> None:
         .where(jobs.c.id == job_id)
         .where(erased_cases.c.version_id.in_([jobs.c.test_set_id, jobs.c.graded_against_id]))
     )
-    if db.execute(erased.limit(1)).first():
-        raise ConflictError(f"a case of job {job_id} was erased, so it cannot {purpose}; run a new job")
+    return db.execute(erased.limit(1)).first() is not None
 
 
 def input_digest(case: Case) -> str:

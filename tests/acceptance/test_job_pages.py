@@ -313,3 +313,20 @@ def test_an_erased_trial_says_so_and_shows_nothing_of_its_case(service, signed_i
     for text in (pages.get(f"/trials/{trial['id']}").text(), report.text):
         assert "An admin erased this case" in text
         assert "Mrs Private" not in text
+
+
+@pytest.mark.parametrize("removal", ["erasure", "retention"])
+def test_a_job_that_has_lost_transcripts_offers_only_a_new_job(service, model, signed_in, removal):
+    model.handler = lambda seen: Raw(500) if seen.case == "q1" else "yes"
+    job_id = service.run(service.questions(2, removal))["job_id"]
+    pages = signed_in(service).request
+    assert "Retry 1 error" in pages.get(f"/jobs/{job_id}").text()
+
+    if removal == "erasure":
+        ok(service.http.post("/v1/test-sets/erasure/erasures", json={"case_id": "q0", "reason": "Asked."}))
+    else:
+        service.sql("INSERT INTO dropped_jobs (job_id) VALUES (%s)", job_id)
+
+    text = pages.get(f"/jobs/{job_id}").text()
+    assert f"/jobs/{job_id}/retry" not in text
+    assert "Run again" in text
