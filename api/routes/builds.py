@@ -56,7 +56,7 @@ def cancel_build(build_id: str, engine: Database, caller: Asker) -> Build:
 
 @router.post("/{build_id}/resume")
 def resume_build(build_id: str, engine: Database, caller: Asker, spec: ResumeSpec | None = None) -> Build:
-    """Go on with a build that was stopped or cancelled. No reply is paid for twice."""
+    """Go on with a build that was stopped or cancelled. Stored replies are reused."""
     with engine.begin() as db:
         changes.resume(db, caller, build_id, spec or ResumeSpec())
         return queries.get_build(db, caller, build_id)

@@ -122,7 +122,7 @@ def resume(
     data_dir: DataDir = None,
     config: Config = None,
 ) -> None:
-    """Go on with a build that stopped, or follow one that is running. No reply is paid for twice."""
+    """Go on with a build that stopped, or follow one that is running. Stored replies are reused."""
     spec = validated(ResumeSpec, {"budget_usd": budget_usd})
     folder, target = BuildFolder(out, force), Target(data_dir, config)
     folder.require_unedited()

@@ -33,7 +33,7 @@ add_to_group:
     - {rule: Only the role's groups are permitted., quote: "a standard group of their role, and to no other group"}
     - {rule: Finance needs the course., quote: Nobody may join the finance group until their data-handling course is up to date.}
   assumptions:
-    - assumed: The system checks neither, and no tool takes a group away again.
+    - assumed: The system checks neither the role nor the course, and no tool takes a group away again.
       question: How is a group that was added by mistake removed?
 pass_to_person:
   examples: [{summary: The employee cannot sign in and I am not permitted to change the account.}]
