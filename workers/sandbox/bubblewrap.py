@@ -19,14 +19,23 @@ from workers.sandbox.probing import echo
 from workers.sandbox.process import ProcessSandbox
 
 _INSTALL = "Install bubblewrap 0.8 or later (apt install bubblewrap, or dnf install bubblewrap)."
+_CONTAINER_MARKS = (Path("/.dockerenv"), Path("/run/.containerenv"))
+_IN_A_CONTAINER = """\
+This is a container, and by default one may not create the user namespaces that bubblewrap needs.
+Start it again with these options, which loosen the container's own confinement:
+    --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined
+If it has them already, its host forbids user namespaces:"""
+_ON_A_HOST = "bubblewrap must be allowed to create user namespaces:"
 _ALLOW_NAMESPACES = """\
-bubblewrap must be allowed to create user namespaces:
 - On Ubuntu 24.04 and later, AppArmor forbids it. Save this line as /etc/apparmor.d/trialyard-bwrap:
     abi <abi/4.0>, profile trialyard-bwrap "{program}" flags=(unconfined) {{ userns, }}
   and run: sudo apparmor_parser -r /etc/apparmor.d/trialyard-bwrap
-- In Docker, the default seccomp profile forbids it. Start the container with:
-    --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined
 - Elsewhere, the sysctl user.max_user_namespaces must be above 0, and kernel.unprivileged_userns_clone 1."""
+
+
+def _how_to_allow(program: Path) -> str:
+    lead = _IN_A_CONTAINER if any(mark.exists() for mark in _CONTAINER_MARKS) else _ON_A_HOST
+    return f"{lead}\n{_ALLOW_NAMESPACES.format(program=program.resolve())}"
 
 
 class Bubblewrap:
@@ -48,7 +57,7 @@ class Bubblewrap:
             echo(self)
         except SandboxError as error:
             too_old = "Unknown option" in str(error)
-            advice = _INSTALL if too_old else _ALLOW_NAMESPACES.format(program=self._program.resolve())
+            advice = _INSTALL if too_old else _how_to_allow(self._program)
             raise IsolationError(f"trials cannot be isolated here: {error}\n{advice}") from error
 
     def pin(self, image: str | None) -> None:

@@ -42,10 +42,17 @@ def test_a_missing_program_is_named_with_how_to_install_it(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("complaint", "advice"),
-    [("setting up uid map: Permission denied", "AppArmor.*seccomp"), ("Unknown option --size", "or later")],
+    ("complaint", "contained", "advice"),
+    [
+        ("setting up uid map: Permission denied", False, "\nbubblewrap must be allowed.*AppArmor.*sysctl"),
+        ("No permissions", True, "\nThis is a container.*seccomp=unconfined.*its host.*AppArmor"),
+        ("Unknown option --size", True, "or later"),
+    ],
 )
-def test_a_failed_probe_gives_the_complaint_and_the_remedy(tmp_path, complaint, advice):
+def test_a_failed_probe_gives_the_complaint_and_the_remedy(
+    tmp_path, monkeypatch, complaint, contained, advice
+):
+    monkeypatch.setattr("workers.sandbox.bubblewrap._CONTAINER_MARKS", [tmp_path] if contained else [])
     program = tmp_path / "bwrap"
     program.write_text(f"#!/bin/sh\necho 'bwrap: {complaint}' >&2\nexit 1\n")
     program.chmod(0o755)
