@@ -38,8 +38,9 @@ def resolve_model(
     offer = offers.get(settings.provider)
     if offer is None:
         key = _USUAL_KEYS.get(settings.provider)
-        known = [name for name, other in offers.items() if not other.target]
-        hint = f"set {key} where the workers run" if key else choices(settings.provider, [*known, REPLAY])
+        names = [REPLAY, *(name for name, other in offers.items() if not other.target)]
+        hint = f"add [providers.{settings.provider}] to trialyard.toml, which workers read when they start"
+        hint = f"set {key} where the workers run" if key else f"{hint}; {choices(settings.provider, names)}"
         raise BadInputError.at(f"no worker has the provider {settings.provider!r}; {hint}", field=field)
     standing = standings(db, [offer], settings.name).get(settings.model)
     if standing and standing.state == "retired":

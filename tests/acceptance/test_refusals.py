@@ -71,6 +71,7 @@ def test_a_push_points_out_paths_that_look_misspelt(service):
         ({"pipeline": "none-such"}, "pipeline", "no pipeline"),
         ({"models": {"default": "locl/m"}}, "models.default", "did you mean 'local'"),
         ({"models": {"default": "m"}}, "models.default", "provider/model"),
+        ({"models": {"default": "ollama/m"}}, "models.default", "add [providers.ollama] to trialyard.toml"),
         ({"models": {"answr": "local/m"}}, "models.answr", "did you mean 'answer'"),
         (
             {"models": {"default": {"model": "local/m", "base_url": "x"}}},

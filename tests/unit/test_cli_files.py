@@ -125,6 +125,13 @@ def test_a_mistake_in_a_job_file_is_named_with_its_line(job, complaint):
     assert str(caught.value).startswith(complaint)
 
 
+@pytest.mark.parametrize("name", ["quiz.csv", "quiz.xlsx", "quiz.jsonl"])
+def test_cases_given_in_place_of_a_job_file_are_told_apart(name):
+    write({name: CASE})
+    with pytest.raises(BadInputError, match=f"^{name}: holds cases; .* `test_set: {name}`"):
+        JobFile(Path(name))
+
+
 def test_a_pipeline_takes_a_table_to_look_things_up_in_but_no_table_of_answers():
     write({"terse.yaml": PIPELINE, "people.csv": "email,name\na,b", "quiz.csv": "question,answer\na,b"})
     assert set(prepare(Path("terse.yaml")).sources) == {"pipeline.yaml", "people.csv"}

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from orchestrator.documents import YamlFile
 from orchestrator.errors import BadInputError
-from orchestrator.importing.options import SUFFIXES
+from orchestrator.importing.options import SUFFIXES, TABLES, suffix_of
 from orchestrator.jobs.spec import JobSpec
 from orchestrator.shapes import NAME_PATTERN
 from orchestrator.versions.views import Kind
@@ -53,6 +53,9 @@ class SpecFile(Generic[M]):
 
     def __init__(self, path: Path, shape: type[M]) -> None:
         self._shape = shape
+        if suffix_of(path.name) in (*TABLES, ".jsonl"):
+            message = f"holds cases; give a YAML file that names it, as in `test_set: {path.name}`"
+            raise BadInputError.at(message, file=str(path))
         self._document = YamlFile(str(path), path.read_bytes())
         if not isinstance(self._document.value, dict):
             keys = " and ".join(f"`{name}`" for name, key in shape.model_fields.items() if key.is_required())

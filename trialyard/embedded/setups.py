@@ -45,7 +45,8 @@ def compare(wanted: Setup, running: Setup, *, insist: bool) -> None:
     origin = f"the settings in {running.config}" if running.config else "no settings file"
     message = (
         f"a stack is already up on this data folder, started with {origin}, and has other settings or keys "
-        f"for {', '.join(differing)}. To use yours, stop the commands using it, or name another --data-dir."
+        f"for {', '.join(differing)}. To use yours, stop the commands using it, such as `trialyard serve`, "
+        "or name another --data-dir."
     )
     if insist:
         raise StackError(message)
