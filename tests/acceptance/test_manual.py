@@ -32,6 +32,22 @@ def test_the_first_commands_and_the_client_s_example_run(trialyard, service, tmp
     assert trial["case_id"] in printed
 
 
+def test_the_first_eval_goes_from_a_table_to_a_judged_night(trialyard, service, model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model.handler = lambda seen: "billing"
+    Path("tickets.csv").write_text(first("csv", "first-eval").text)
+    page = "docs/first-eval.md"
+    for name, example in zip(("job.yaml", "nightly.yaml"), examples("yaml", page=page), strict=True):
+        Path(name).write_text(example.text.replace("my-model", "m"))
+
+    commands = [arguments for example in examples("sh", page=page) for arguments in example.commands()]
+    report, failed, *_ = [trialyard(*arguments) for arguments in commands]
+    assert "4 passed, 4 failed, 0 errors" in report
+    assert (failed.split().count("t1"), failed.split().count("t2")) == (0, 4)
+    eventually(lambda: "warming up 50.0%" in trialyard(*commands[-1]))
+    assert service.http.delete("/v1/schedules/tickets-nightly").status_code == 204
+
+
 @pytest.mark.slow
 def test_one_s_own_cases_become_a_nightly_schedule(trialyard, service, model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
