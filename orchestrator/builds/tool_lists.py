@@ -20,6 +20,7 @@ _PARTIES: tuple[Party, ...] = get_args(Party)
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _BAD_NAME = "providers accept only names of at most 64 ASCII letters, digits, dashes and underscores"
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
+_MISTAKEN_KEYS = re.compile(r"(?i)arg(ument)?s|param(eter)?s?|inputs?|(input[-_]?)?schema|properties")
 
 
 def read_tools(listed: JsonValue, *, file: str | None = None) -> tuple[DeclaredTool, ...]:
@@ -102,6 +103,11 @@ def _tool(entry: Any, party: Party | None) -> DeclaredTool:
 
 def _schema(name: str, entry: dict[str, Any]) -> dict[str, JsonValue]:
     given: Any = next((entry[key] for key in _SCHEMA_KEYS if entry.get(key) is not None), {})
+    unread = [
+        key for key in entry if key not in _SCHEMA_KEYS and _MISTAKEN_KEYS.fullmatch(key) and entry[key]
+    ]
+    if unread and not given:
+        raise ValueError(f"{name}: its inputs are under `{unread[0]}`; give a JSON Schema under `parameters`")
     if not isinstance(given, dict) or given.get("type", "object") != "object":
         raise ValueError(f"{name}: its inputs must be a JSON Schema of the type object")
     if given and not given.keys() & {"type", "properties"}:

@@ -58,6 +58,8 @@ def test_every_form_of_tool_list_gives_the_same_tool(listed):
         ),
         ({"agent": [PAY | {"used_by": "customer"}]}, "agent.0: pay: `used_by` is customer"),
         ([PAY | {"parameters": {"id": "string"}}], "each input under `properties`"),
+        ([PAY | {"arguments": SCHEMA}], "pay: its inputs are under `arguments`"),
+        ([PAY | {"Parameters": SCHEMA}], "pay: its inputs are under `Parameters`"),
         ([PAY | {"parameters": {"type": "array"}}], "of the type object"),
         ([PAY | {"parameters": {"properties": {"id": {"type": "text"}}}}], "not valid JSON Schema"),
         ([PAY | {"parameters": SCHEMA | {"required": ["other"]}}], "`required` must list only"),
