@@ -11,6 +11,8 @@ MEANINGS = {
     "missing_call": "left out a required tool call",
     "needless_handoff": "handed off when it should not have",
     "missed_handoff": "did not hand off when it should have",
+    "unhealthy": "ended with a health check failing",
+    "damaged": "left a change that the repair did not need",
     "refused": "the model declined to answer",
     "context_overflow": "outgrew the model's context window",
     "truncated": "was cut short at max_tokens",

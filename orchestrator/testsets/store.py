@@ -133,6 +133,7 @@ def push(
         tables_blob=hashlib.sha256(tables).hexdigest() if tables else None,
     )
     summary = _summary(content, examined, tools, findings)
+    summary["customer_tools"] = [tool.name for tool in check.customer_tools]
     draft = Draft("test_set", name, content.hash, stored, summary, content.files, content.notices, locks)
 
     def write_rows(db: sa.Connection, version_id: int) -> None:

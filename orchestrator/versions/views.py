@@ -51,6 +51,7 @@ class Version(VersionRef):
     """The first of each kind. None is about a held-out case."""
     notice_counts: dict[str, int] = {}
     tools: list[str] = []
+    customer_tools: list[str] = []
     steps: list[str] = []
     dependencies: dict[Purpose, Lock] = {}
     """What each `requirements.txt` was resolved to."""

@@ -149,6 +149,20 @@ def test_every_page_fits_a_phone_and_keeps_markup_as_text(service, world, people
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)"), path
 
 
+def test_a_phone_shows_the_latest_jobs_results_without_scrolling_sideways(service, world, people, signed_in):
+    page = signed_in(service, people.viewer.token, viewport={"width": 390, "height": 800})
+    page.goto("/")
+    assert page.locator("#latest .scroll").evaluate("box => box.scrollWidth - box.clientWidth") == 0
+
+
+def test_a_baseline_is_offered_with_its_result(service, world, people, signed_in):
+    page = signed_in(service, people.viewer.token)
+    page.goto(f"/jobs/{world.later}/compare")
+    counts = ok(people.viewer.api.get(f"/v1/jobs/{world.bad}"))["progress"]
+    shown = page.locator("tr", has_text=world.bad).last.locator("td").first.inner_text()
+    assert shown == f"{counts['passed']} of {counts['passed'] + counts['failed']}"
+
+
 def test_the_overview_leads_from_a_fall_to_the_trials_that_were_lost(service, world, people, signed_in):
     page = signed_in(service, people.viewer.token)
     page.goto("/")

@@ -64,6 +64,8 @@ def test_the_proof_passes_and_doing_nothing_or_claiming_success_does_not(service
         for seen in model.requests
         if len(seen.messages) > 2
     }
+    version = ok(service.http.get(f"/v1/test-sets/{name}/versions/1"))
+    assert {"agent": set(version["tools"]), "customer": set(version["customer_tools"])} == offered
     assert offered["customer"] == {"toggle_airplane", "toggle_wifi", "status_bar"}
     assert not offered["customer"] & offered["agent"]
     assert not any("wifi" in json.dumps(seen.messages) for seen in model.requests if seen.step == "agent")

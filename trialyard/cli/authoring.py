@@ -119,7 +119,8 @@ def _print_version(version: Version) -> None:
         rows.append(("Cases", f"{version.cases:,}{held_out}"))
     if version.passed_by_doing_nothing is not None:
         rows.append(("Doing nothing", f"passes {version.passed_by_doing_nothing:,}"))
-    for label, names in (("Tools", version.tools), ("Steps", version.steps)):
+    named = {"Tools": version.tools, "Customer's tools": version.customer_tools, "Steps": version.steps}
+    for label, names in named.items():
         if names:
             rows.append((label, ", ".join(names)))
     for purpose, lock in version.dependencies.items():
