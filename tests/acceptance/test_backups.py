@@ -46,7 +46,7 @@ def test_a_backup_of_a_live_stack_or_a_stopped_one_restores_and_nothing_is_overw
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
     assert "already holds a database" in trialyard("restore", file, "--data-dir", first, code=2)
 
-    trialyard("restore", file, "--data-dir", second)
+    assert "fires overdue schedules" in " ".join(trialyard("restore", file, "--data-dir", second).split())
     trialyard("backup", file, "--data-dir", second)
     backups.load(database_url, file)  # as onto a team's own server
     with api_on(database_url) as copy:

@@ -98,6 +98,7 @@ def restore(file: Path, data_dir: DataDir = None) -> None:
     folder = DataFolder.choose(data_dir)
     backups.restore(folder, file)
     say(f"Restored {file} into {folder.path}.")
+    say("The next command on it resumes unfinished jobs and fires overdue schedules, which may spend money.")
 
 
 def _require_embedded(data_dir: Path | None) -> None:
