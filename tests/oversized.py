@@ -9,6 +9,7 @@ import zipfile
 import psutil
 
 from orchestrator import json_schemas, patterns
+from orchestrator.dependencies.reading import read_requirements
 from orchestrator.errors import BadInputError
 from orchestrator.pipelines.reading import read_pipeline
 from orchestrator.testsets.reading import read_test_set
@@ -46,6 +47,11 @@ def _fanned_out():
     return _cases("cases.json", json.dumps(tests).encode())
 
 
+def _many_graders():
+    graders = [{"type": "exact", "value": n} for n in range(51)]
+    return _cases("cases.jsonl", json.dumps({"input": "Q", "expected": {"graders": graders}}).encode())
+
+
 def _doubling_schema():
     steps = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(60)}
     return json_schemas.misfit(1, {"$defs": steps | {"60": {}}, "$ref": "#/$defs/0"}, 0.1)
@@ -54,6 +60,12 @@ def _doubling_schema():
 READERS = {
     "files in an upload": lambda: gather((f"{n}.txt", b"") for n in range(10**9)),
     "bytes in an upload": lambda: gather((f"{n}.txt", raw) for raw in [bytes(1 << 20)] for n in range(10**9)),
+    "cases": lambda: _cases("cases.csv", b"input,answer\n" + b"".join(b"%d,A\n" % n for n in range(100_001))),
+    "graders": _many_graders,
+    "steps": lambda: read_pipeline(
+        {"pipeline.yaml": json.dumps({"steps": [{"name": f"s{n}"} for n in range(51)]}).encode()}
+    ),
+    "requirements": lambda: read_requirements("requirements.txt", b"tabulate\n" * 501),
     "one JSON case": lambda: _cases("cases.jsonl", CASE.replace(b"Q", b"Q" * 20_000_000)),
     "one CSV cell": lambda: _cases("cases.csv", b"input,answer\n" + b"Q" * 20_000_000 + b",A\n"),
     "a line of tiny values": lambda: _cases(

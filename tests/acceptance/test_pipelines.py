@@ -30,6 +30,16 @@ def test_the_intake_example_shows_every_verdict_and_names_the_step_that_went_wro
     assert ok(service.http.get(f"/v1/trials/{missed['id']}"))["grades"][-1]["failed_step"] == "detect"
 
 
+def test_a_template_that_never_ends_is_capped_and_calls_no_model(service, model):
+    loops = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
+    pipeline = service.push(
+        "endless", {"pipeline.yaml": f"steps: [{{name: a, prompt: '{loops}'}}]"}, "pipelines"
+    )
+    report = service.run(service.questions(1), pipeline=pipeline, trials=1, caps={"seconds": 2})
+    assert report["failures"] == {"capped": 1}
+    assert not model.requests
+
+
 def test_each_step_has_its_own_model_and_cost_and_its_code_never_sees_the_answers(service, model):
     cases = jsonl([{"id": "a", "input": "Hi", "expected": {"answer": "look.py pipeline.yaml towns.txt"}}])
     test_set = service.push("beside", {"cases.jsonl": cases, "key.txt": "Secret"})

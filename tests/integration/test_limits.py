@@ -18,6 +18,10 @@ CHECKOUT = Path(__file__).parents[2]
 REFUSALS = {
     "files in an upload": "at most 2,000 files",
     "bytes in an upload": "at most 256 MB",
+    "cases": "at most 100,000 cases",
+    "graders": "at most 50",
+    "steps": "from 1 to 50 steps",
+    "requirements": "more than 500 packages",
     "one JSON case": "at most 1,000,000 bytes",
     "one CSV cell": "larger than field limit",
     "a line of tiny values": "at most 1,000,000 bytes",
