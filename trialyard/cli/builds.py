@@ -205,6 +205,6 @@ def _present(
         command = target.command(
             "builds", "resume", build.id, "--out", str(folder.root) if folder else "DIR", *more
         )
-        tell(f"Go on, without paying twice: {command}")
+        tell(f"Go on from what was built: {command}")
     if build.status != "finished":
         raise typer.Exit(Exit.INCOMPLETE)
