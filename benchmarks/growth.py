@@ -7,10 +7,9 @@ import json
 from dataclasses import dataclass, replace
 from functools import partial
 
-import psutil
 from redis import Redis
 
-from benchmarks.measuring import timed
+from benchmarks.measuring import cpu_seconds_of, timed
 from benchmarks.stack import running
 from tests.service import COUNTER_TOOLS, Service, adding, jsonl
 
@@ -27,16 +26,11 @@ class Size:
     """In the starting state."""
 
 
-def _servers_cpu(name: str) -> float:
-    servers = [child for child in psutil.Process().children(recursive=True) if child.name().startswith(name)]
-    return float(sum(sum(server.cpu_times()[:4]) for server in servers))
-
-
 def _counters(service: Service) -> list[float]:
     with Redis.from_url(service.redis_url) as redis:
         commands = redis.info("stats")["total_commands_processed"]
     stored, logged = service.sql(_STORED)[0][0], service.sql(_LOGGED)[0][0]
-    return [stored, logged, _servers_cpu("postgres"), _servers_cpu("redis"), commands]
+    return [stored, logged, cpu_seconds_of("postgres"), cpu_seconds_of("redis"), commands]
 
 
 def _measure(size: Size) -> tuple[float, float]:

@@ -23,8 +23,14 @@ def timed() -> Iterator[Timing]:
 
 
 def _busy_seconds() -> float:
-    total = float(sum(psutil.Process().cpu_times()[2:4]))
+    return float(sum(psutil.Process().cpu_times()[2:4])) + cpu_seconds_of("")
+
+
+def cpu_seconds_of(name: str) -> float:
+    """Of the running descendants whose names start so, with the children that they have reaped."""
+    total = 0.0
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.NoSuchProcess):
-            total += sum(process.cpu_times()[:4])
+            if process.name().startswith(name):
+                total += sum(process.cpu_times()[:4])
     return total

@@ -19,6 +19,11 @@ from tests.service import Service
 
 _CASES, _TRIALS = 200, 5
 _SCRAPES = 30
+_PLANT_CASES = sa.text("""
+    INSERT INTO cases (version_id, case_id, position, body, input_hash, grading_hash, tags, origin)
+    SELECT id, 'c' || c, c, '{}', 'h', 'h', ARRAY['t' || c % 10], 'real'
+    FROM versions, generate_series(0, :cases - 1) c
+""")
 
 
 def _plant(engine: sa.Engine, trials: int, schedules: int) -> None:
@@ -36,6 +41,7 @@ def _plant(engine: sa.Engine, trials: int, schedules: int) -> None:
             )
             plant_calls(db, job_id)
             end_job(db, job_id)
+        db.execute(_PLANT_CASES, {"cases": _CASES})
         db.execute(sa.text("ANALYZE"))
 
 

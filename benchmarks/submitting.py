@@ -21,7 +21,7 @@ def main() -> None:
         service.run(small)
         with timed() as submitting:
             first = service.submit(large, trials=_PER_CASE, budget_usd=10_000)
-        eventually(lambda: service.job(first)["trials"]["passed"] >= 50)
+        eventually(lambda: service.job(first)["progress"]["passed"] >= 50)
         with timed() as starting:
             second = service.submit(small)
             eventually(lambda: service.job(second)["status"] != "queued")
