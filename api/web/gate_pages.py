@@ -4,7 +4,6 @@ from http import HTTPStatus
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Query, Request, Response
-from pydantic import ValidationError
 
 from api.parameters import Database
 from api.problems import status_of
@@ -15,7 +14,7 @@ from orchestrator.comparing.compare import compare
 from orchestrator.comparing.pairing import IncomparableError
 from orchestrator.database.engine import snapshot
 from orchestrator.database.pages import Window
-from orchestrator.errors import BadInputError, ConflictError, problems_of
+from orchestrator.errors import BadInputError, ConflictError, validated
 from orchestrator.gates import actions, baselines
 from orchestrator.gates.evaluation import get_gate
 from orchestrator.gates.spec import OverrideSpec
@@ -125,10 +124,8 @@ def override_rule(
 
 
 def _override(rule: str, reason: str, revision: int) -> OverrideSpec:
-    try:
-        return OverrideSpec(rule=rule, reason=reason.replace("\r\n", "\n"), revision=revision)
-    except ValidationError as error:
-        raise BadInputError(*problems_of(error)) from None
+    given = {"rule": rule, "reason": reason.replace("\r\n", "\n"), "revision": revision}
+    return validated(OverrideSpec, given)
 
 
 def _gate(

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any, Self
 
-from pydantic import BaseModel, JsonValue, ValidationError
+from pydantic import BaseModel, JsonValue
 from ruamel.yaml import YAML
 
 from orchestrator.documents import YamlFile
-from orchestrator.errors import BadInputError, Problem, problems_of
+from orchestrator.errors import BadInputError, Problem, validated
 from orchestrator.jobs.spec import DEFAULT_BUDGET_USD, DEFAULT_CAP_USD, JobSpec, ModelSettings
 from orchestrator.pipelines.steps import DEFAULT, EMBEDDINGS
 from orchestrator.providers.catalogue import TARGET
@@ -55,10 +55,7 @@ class JobForm(BaseModel):
             if DEFAULT in models:
                 raise BadInputError.at(_TWICE, field=f"models.{DEFAULT}")
             models[DEFAULT] = model
-        try:
-            return JobSpec.model_validate(job)
-        except ValidationError as error:
-            raise BadInputError(*problems_of(error)) from None
+        return validated(JobSpec, job)
 
     def place(self, problems: Iterable[Problem]) -> dict[str, list[str]]:
         """Their messages, by the field of the form that each is about."""

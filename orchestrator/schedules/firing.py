@@ -5,12 +5,11 @@ from typing import Any
 
 import sqlalchemy as sa
 import structlog
-from pydantic import ValidationError
 
 from orchestrator.access.caller import Caller
 from orchestrator.alerts.store import raise_alert, resolve_alert
 from orchestrator.database.engine import OUTAGES, brief
-from orchestrator.errors import BadInputError, RefusalError, UnavailableError, problems_of
+from orchestrator.errors import RefusalError, UnavailableError, validated
 from orchestrator.jobs.submission import submit
 from orchestrator.jobs.tables import jobs
 from orchestrator.schedules import budget
@@ -78,10 +77,7 @@ def _fire(db: sa.Connection, row: Any, now: datetime) -> None:
 def _start(
     db: sa.Connection, row: Any, caller: Caller, trigger: Trigger, due_at: datetime | None = None
 ) -> str:
-    try:
-        spec = ScheduleSpec.model_validate(row.spec)
-    except ValidationError as error:
-        raise BadInputError(*problems_of(error)) from None
+    spec = validated(ScheduleSpec, row.spec)
     fund_ids = budget.funds_for_a_night(db, row, spec.monthly_budget_usd)
     job_id = submit(db, caller, spec.job, fund_ids=fund_ids)
     db.execute(sa.insert(nights).values(schedule_id=row.id, job_id=job_id, trigger=trigger, due_at=due_at))

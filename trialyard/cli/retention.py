@@ -2,19 +2,16 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
 
 import typer
-from pydantic import BaseModel, ValidationError
 
-from orchestrator.errors import BadInputError, problems_of
+from orchestrator.errors import BadInputError, validated
 from orchestrator.numerals import counted
 from orchestrator.retention.views import ErasureSpec, Extent, RetentionSpec
 from trialyard.cli.reading import AsJson
 from trialyard.cli.target import DataDir, Target
 from trialyard.cli.terminal import pairs, print_json, say
-
-M = TypeVar("M", bound=BaseModel)
 
 _PANEL = "Keep data"
 
@@ -34,7 +31,7 @@ def retention(
     if days is not None:
         if days != "none" and not (days.isdecimal() and len(days) < 10):
             raise BadInputError.at("must be a number of days, or none", field="--days")
-        spec = _checked(RetentionSpec, transcript_days=None if days == "none" else int(days))
+        spec = validated(RetentionSpec, {"transcript_days": None if days == "none" else int(days)})
     with Target(data_dir).connect() as client:
         policy = client.retention.set_policy(spec) if spec else client.retention.policy()
     if as_json:
@@ -55,7 +52,7 @@ def erase(
     data_dir: DataDir = None,
 ) -> None:
     """Erase a case's content from every version and trial, for good. Its scores stay."""
-    spec = _checked(ErasureSpec, case_id=case_id, reason=reason)
+    spec = validated(ErasureSpec, {"case_id": case_id, "reason": reason})
     with Target(data_dir).connect() as client:
         keeper = client.retention
         extent = keeper.erase(test_set, spec).extent if yes else keeper.dry_run(test_set, spec)
@@ -109,13 +106,6 @@ def _require_embedded(data_dir: Path | None) -> None:
                 f"{variable} is set, but this command is for the embedded stack: name its --data-dir, "
                 "or use pg_dump and pg_restore on the service's own database"
             )
-
-
-def _checked(model: type[M], **given: Any) -> M:
-    try:
-        return model(**given)
-    except ValidationError as error:
-        raise BadInputError(*problems_of(error)) from None
 
 
 def _print_extent(extent: Extent) -> None:

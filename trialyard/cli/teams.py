@@ -6,11 +6,10 @@ from itertools import islice
 from typing import Annotated, Literal
 
 import typer
-from pydantic import ValidationError
 
 from orchestrator.access.caller import Role
 from orchestrator.access.views import Project, ProjectSpec, TokenSpec
-from orchestrator.errors import BadInputError, problems_of
+from orchestrator.errors import validated
 from orchestrator.numerals import usd
 from trialyard.cli.reading import AsJson
 from trialyard.cli.target import DataDir, Target
@@ -35,10 +34,7 @@ def set_project(
 ) -> None:
     """Make a project, or change its budget."""
     given = {"monthly_budget_usd": None if monthly_budget_usd == "none" else monthly_budget_usd}
-    try:
-        spec = ProjectSpec.model_validate({} if monthly_budget_usd is None else given)
-    except ValidationError as error:
-        raise BadInputError(*problems_of(error)) from None
+    spec = validated(ProjectSpec, {} if monthly_budget_usd is None else given)
     with Target(data_dir).connect() as client:
         made = client.teams.put_project(name, spec)
     if as_json:
@@ -68,10 +64,8 @@ def create_token(
 ) -> None:
     """Make a token, and print its secret, which is never shown again."""
     expires_at = datetime.now(UTC) + timedelta(days) if days else None
-    try:
-        spec = TokenSpec(name=name, role=role, expires_at=expires_at, all_projects=all_projects)
-    except ValidationError as error:
-        raise BadInputError(*problems_of(error)) from None
+    given = {"name": name, "role": role, "expires_at": expires_at, "all_projects": all_projects}
+    spec = validated(TokenSpec, given)
     with Target(data_dir).connect() as client:
         made = client.teams.create_token(spec)
     if as_json:
