@@ -1,4 +1,4 @@
-"""Wall time, and the CPU time of the processes that a benchmark started."""
+"""Wall time and CPU time. The machine should be otherwise idle."""
 
 import time
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ import psutil
 class Timing:
     seconds: float = 0
     cpu_seconds: float = 0
-    """Leaves out this process, in which the model server runs, and a Docker engine."""
+    """The whole machine's, the kernel's own work included, less this process, which runs the model server."""
 
 
 @contextmanager
@@ -23,7 +23,9 @@ def timed() -> Iterator[Timing]:
 
 
 def _busy_seconds() -> float:
-    return float(sum(psutil.Process().cpu_times()[2:4])) + cpu_seconds_of("")
+    machine = psutil.cpu_times()
+    busy = machine.user + machine.nice + machine.system + machine.irq + machine.softirq
+    return float(busy - sum(psutil.Process().cpu_times()[:2]))
 
 
 def cpu_seconds_of(name: str) -> float:

@@ -160,6 +160,7 @@ def test_a_cluster_is_described_in_its_own_table(load):
         ('runtime_class = "gvisor"', 'sandbox: runtime_class needs backend = "docker" or "kubernetes"'),
         ('backend = "bubblewrap"\nimage = "python"', "sandbox: bubblewrap runs no image"),
         ('backend = "docker"\nkubernetes.namespace = "a"', 'needs backend = "kubernetes"'),
+        ('backend = "docker"\nfork = false', "sandbox: fork is a setting of bubblewrap's"),
         ('image = "Python 3"', r"sandbox\.image: must name an image"),
         ('backend = "docker"\nallowed_images = ["python*"]', r"sandbox\.allowed_images\.0: must start"),
         ('backend = "docker"\nallowed_images = "python"', r"sandbox\.allowed_images: must be a list"),

@@ -16,7 +16,7 @@ import select
 import struct
 import sys
 
-from . import endings
+from . import endings, kernel
 from .boot import READY
 from .supervisor import SCRATCH, Setting, supervise
 
@@ -24,9 +24,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
-_PR_SET_DUMPABLE, _PR_SET_NO_NEW_PRIVS = 4, 38
-_SECCOMP = {"x86_64": 317, "aarch64": 277}
-_SET_FILTER, _WITH_LISTENER = 1, 8
+_PR_SET_NO_NEW_PRIVS = 38
+_WITH_LISTENER = 8
 _RECEIVE_CALL, _ANSWER_CALL, _GIVE_FILE = 0xC0502100, 0xC0182101, 0x40182103
 _SO_BINDTODEVICE = 25
 
@@ -49,7 +48,7 @@ def start(
     """The filters are by machine. There is one for the network only if the container has a network."""
     # For whatever a runtime mounts from the host, should Landlock be missing. /tmp fills up first.
     resource.setrlimit(resource.RLIMIT_FSIZE, (2 * disk, 2 * disk))
-    for extra in (_shield, _write_only_to_scratch, lambda: _filter(filters, 0)):
+    for extra in (_shield, _write_only_to_scratch, lambda: kernel.add_filter(filters)):
         try:  # noqa: SIM105 (importing contextlib would slow every trial)
             extra()
         except OSError:
@@ -71,7 +70,7 @@ class _Container(Setting):
             if self._network_filters:
                 self._have_sockets_made(self._network_filters)
             # Or it could not read its own files under /proc.
-            _call("prctl", _PR_SET_DUMPABLE, 1)
+            kernel.set_dumpable(True)
         except OSError as error:
             if self._network_filters:
                 print(_NO_FILTER.format(error), file=sys.stderr, flush=True)
@@ -86,7 +85,7 @@ class _Container(Setting):
 
     def _have_sockets_made(self, filters: dict[str, bytes]) -> None:
         """From here on, the kernel passes each request for a network socket to the supervisor."""
-        listener = _filter(filters, _WITH_LISTENER)
+        listener = kernel.add_filter(filters, _WITH_LISTENER)
         self._drivers.sendmsg([READY], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", listener))])
         os.close(listener)
         _socket.socket().close()
@@ -131,46 +130,20 @@ def _answer(listener: int) -> None:
 
 def _shield() -> None:
     """The trial runs as the same user, who could otherwise write to this process's memory."""
-    _call("prctl", _PR_SET_DUMPABLE, 0)
-    _call("prctl", _PR_SET_NO_NEW_PRIVS, 1)
+    kernel.set_dumpable(False)
+    kernel.call("prctl", _PR_SET_NO_NEW_PRIVS, 1)
 
 
 def _write_only_to_scratch() -> None:
-    version = _call("syscall", _LANDLOCK_CREATE, 0, 0, 1)
+    version = kernel.call("syscall", _LANDLOCK_CREATE, 0, 0, 1)
     if version < 2:
         return  # The first version forbids moving a file to another folder.
     to_file = _WRITE_FILE | (_TRUNCATE if version > 2 else 0)
     anything = to_file | _CHANGE_FOLDER
-    rules = _call("syscall", _LANDLOCK_CREATE, struct.pack("Q", anything), 8, 0)
+    rules = kernel.call("syscall", _LANDLOCK_CREATE, struct.pack("Q", anything), 8, 0)
     for path, rights in {**dict.fromkeys(SCRATCH, anything), os.devnull: to_file}.items():
         place = os.open(path, os.O_PATH)
-        _call("syscall", _LANDLOCK_ADD, rules, 1, struct.pack("=Qi", rights, place), 0)
+        kernel.call("syscall", _LANDLOCK_ADD, rules, 1, struct.pack("=Qi", rights, place), 0)
         os.close(place)
-    _call("syscall", _LANDLOCK_RESTRICT, rules, 0)
+    kernel.call("syscall", _LANDLOCK_RESTRICT, rules, 0)
     os.close(rules)
-
-
-def _filter(programs: dict[str, bytes], flags: int) -> int:
-    machine = os.uname().machine
-    if machine not in programs:
-        raise OSError(f"there is no filter for {machine}")
-    program = programs[machine]
-    # Moving nothing, this gives back the program's address.
-    address = _call("memmove", program, program, 0)
-    return _call(
-        "syscall", _SECCOMP[machine], _SET_FILTER, flags, struct.pack("HP", len(program) // 8, address)
-    )
-
-
-def _call(name: str, *arguments: int | bytes) -> int:
-    try:
-        import ctypes
-    except ImportError as error:
-        raise OSError(str(error)) from None
-    function = getattr(ctypes.CDLL(None, use_errno=True), name)
-    function.restype = ctypes.c_long if name != "prctl" else ctypes.c_int
-    padded = [*arguments, 0, 0, 0]
-    result: int = function(*(ctypes.c_long(each) if isinstance(each, int) else each for each in padded))
-    if result == -1:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result

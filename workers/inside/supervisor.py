@@ -45,11 +45,15 @@ class Setting:
 def main() -> None:
     memory, processes = map(int, sys.argv[1:])
     if os.getuid() == 0:
-        os.setgroups([])
-        os.setresgid(NOBODY, NOBODY, NOBODY)
-        os.setresuid(NOBODY, NOBODY, NOBODY)
+        leave_root()
     os.closerange(3, os.sysconf("SC_OPEN_MAX"))
     supervise(memory, processes, Setting())
+
+
+def leave_root() -> None:
+    os.setgroups([])
+    os.setresgid(NOBODY, NOBODY, NOBODY)
+    os.setresuid(NOBODY, NOBODY, NOBODY)
 
 
 def supervise(memory: int, processes: int, setting: Setting) -> NoReturn:

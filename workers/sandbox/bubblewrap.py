@@ -1,4 +1,4 @@
-"""Sandboxes made of Linux namespaces, by bubblewrap."""
+"""Sandboxes made of Linux namespaces: forked within one that bubblewrap made, or else each made by it."""
 
 import json
 import os
@@ -7,16 +7,21 @@ import subprocess
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from io import FileIO
+from functools import partial
 from pathlib import Path
+
+import structlog
 
 from orchestrator.sandboxes.offer import SandboxOffer
 from workers.inside.supervisor import NOBODY
 from workers.sandbox import runtime, seccomp
 from workers.sandbox.backend import MB, Bundle, IsolationError, Limits, PackageSettings, Sandbox, SandboxError
 from workers.sandbox.folders import BundleFolders, PrivateFolder
+from workers.sandbox.forking import ForkServers
 from workers.sandbox.probing import echo
-from workers.sandbox.process import ProcessSandbox
+from workers.sandbox.process import Child, ProcessSandbox, pipe
+
+log = structlog.get_logger()
 
 _INSTALL = "Install bubblewrap 0.8 or later (apt install bubblewrap, or dnf install bubblewrap)."
 _CONTAINER_MARKS = (Path("/.dockerenv"), Path("/run/.containerenv"))
@@ -41,7 +46,10 @@ def _how_to_allow(program: Path) -> str:
 class Bubblewrap:
     offer = SandboxOffer(backend="bubblewrap")
 
-    def __init__(self, program: Path, limits: Limits, packages: PackageSettings | None = None) -> None:
+    def __init__(
+        self, program: Path, limits: Limits, packages: PackageSettings | None = None, *, forks: bool = True
+    ) -> None:
+        self.forks = forks
         self.packages = packages or PackageSettings()
         self._program = program.absolute()
         self._limits = limits
@@ -54,7 +62,7 @@ class Bubblewrap:
         if not (self._program.is_file() and os.access(self._program, os.X_OK)):
             raise IsolationError(f"there is no bubblewrap program at {self._program}. {_INSTALL}")
         try:
-            echo(self)
+            self._find_a_way()
         except SandboxError as error:
             too_old = "Unknown option" in str(error)
             advice = _INSTALL if too_old else _how_to_allow(self._program)
@@ -73,7 +81,11 @@ class Bubblewrap:
                 mounts = {"/bundle": stack.enter_context(site.bundles.use(bundle))} if bundle else {}
                 if bundle and bundle.installed:
                     mounts |= site.runtime.mounts_for(bundle.installed)
-                sandbox = self._start(site, mounts, stack)
+                if self.forks:
+                    launch = partial(self._start_fork_server, site, mounts)
+                    sandbox = stack.enter_context(site.servers.fork(tuple(mounts.values()), launch))
+                else:
+                    sandbox = self._start_supervisor(site, mounts, stack)
             except (OSError, subprocess.SubprocessError) as error:
                 raise SandboxError(f"the sandbox did not start: {error}") from error
             yield sandbox
@@ -84,46 +96,79 @@ class Bubblewrap:
                 self._site.folder.remove()
                 self._site = None
 
+    def _find_a_way(self) -> None:
+        try:
+            echo(self)
+        except SandboxError as error:
+            if not self.forks:
+                raise
+            self.forks = False
+            echo(self)
+            log.warning("sandboxes cannot be forked here, and will start more slowly", cause=str(error))
+
     def _prepared(self) -> "_Site":
         with self._lock:
-            self._site = self._site or _Site()
+            self._site = self._site or _Site(self._limits)
             return self._site
 
-    def _start(self, site: "_Site", mounts: dict[str, Path], stack: ExitStack) -> Sandbox:
+    def _start_fork_server(self, site: "_Site", mounts: dict[str, Path], stack: ExitStack) -> ProcessSandbox:
+        # It gives this up, with root, once it has mounted its /proc.
+        options = ["--cap-add", "CAP_SYS_ADMIN"] if site.id_maps else []
+        options += ["--dir", "/tmp"]
+        return self._start(site, mounts, options, runtime.command("fork_server"), stack)
+
+    def _start_supervisor(self, site: "_Site", mounts: dict[str, Path], stack: ExitStack) -> ProcessSandbox:
+        limits = self._limits
+        command = [*runtime.command("supervisor"), str(limits.memory_mb * MB), str(limits.processes)]
         with ExitStack() as pipes:
-            rules, rules_writer = _pipe(pipes)
+            rules, rules_writer = pipe(pipes, pipes)
             with rules_writer:
                 rules_writer.write(site.seccomp)
-            info, info_writer = _pipe(pipes)
-            hold, release = _pipe(pipes)
-            options = ["--seccomp", str(rules.fileno()), "--info-fd", str(info_writer.fileno())]
+            options = ["--seccomp", str(rules.fileno()), "--remount-ro", "/proc"]
+            options += ["--perms", "1777", "--size", str(limits.disk_mb * MB), "--tmpfs", "/tmp"]
+            return self._start(site, mounts, options, command, stack, rules.fileno())
+
+    def _start(
+        self,
+        site: "_Site",
+        mounts: dict[str, Path],
+        options: list[str],
+        command: list[str],
+        stack: ExitStack,
+        *passed: int,
+    ) -> ProcessSandbox:
+        with ExitStack() as pipes:
+            info, info_writer = pipe(pipes, pipes)
+            hold, release = pipe(pipes, pipes)
+            options = [*options, "--info-fd", str(info_writer.fileno())]
             if site.id_maps:
                 # Root must set the mounts up, as Python may be where only root can reach, and yet must not
-                # be who runs the trial. So we map every id, and the supervisor's first act is to change user.
+                # be who runs the trial. So we map every id, and our code's first act is to change user.
                 options += ["--userns-block-fd", str(hold.fileno())]
                 options += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
             else:
                 options += ["--uid", str(NOBODY), "--gid", str(NOBODY)]
             # With its own copy of `info`, bubblewrap survives writing there after our death, and cleans up.
-            passed = [pipe.fileno() for pipe in (rules, info, info_writer, hold)]
-            sandbox = ProcessSandbox(self._command(site.runtime, mounts, options), self._limits, passed)
+            passed += tuple(end.fileno() for end in (info, info_writer, hold))
+            whole = [*self._bubblewrap(site.runtime, mounts, options), "--", *command]
+            sandbox = ProcessSandbox(partial(Child, whole, passed), self._limits)
             stack.callback(sandbox.close)
             info_writer.close()
             if not (described := info.readall()):
                 raise sandbox.ending()
-            supervisor = Path("/proc", str(json.loads(described)["child-pid"]))
-            with suppress(OSError):
+            first = Path("/proc", str(json.loads(described)["child-pid"]))
+            if not self.forks:
                 # Should the whole machine run out of memory, a sandbox goes before the worker or Postgres.
-                (supervisor / "oom_score_adj").write_bytes(b"1000")
+                with suppress(OSError):
+                    (first / "oom_score_adj").write_bytes(b"1000")
             for name, ids in site.id_maps.items():
-                (supervisor / name).write_bytes(ids)
+                (first / name).write_bytes(ids)
             release.close()
             return sandbox
 
-    def _command(self, python: runtime.Runtime, mounts: dict[str, Path], options: list[str]) -> list[str]:
-        limits = self._limits
+    def _bubblewrap(self, python: runtime.Runtime, mounts: dict[str, Path], options: list[str]) -> list[str]:
         command = [str(self._program), "--unshare-all", "--unshare-user", "--as-pid-1", "--cap-drop", "ALL"]
-        command += [*options, "--hostname", "sandbox"]
+        command += ["--hostname", "sandbox"]
         for name, value in python.variables.items():
             command += ["--setenv", name, value]
         for device in ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"):
@@ -133,17 +178,16 @@ class Bubblewrap:
             for parent in reversed(Path(inside).parents[:-1]):
                 command += ["--dir", str(parent)]
             command += ["--ro-bind", str(outside), inside]
-        command += ["--proc", "/proc", "--remount-ro", "/proc", "--symlink", "/tmp", "/dev/shm"]
-        command += ["--perms", "1777", "--size", str(limits.disk_mb * MB), "--tmpfs", "/tmp"]
-        command += ["--chmod", "755", "/dev", "--remount-ro", "/", "--chdir", "/tmp"]
-        return [*command, "--", *python.command, str(limits.memory_mb * MB), str(limits.processes)]
+        command += ["--proc", "/proc", "--symlink", "/tmp", "/dev/shm", *options]
+        return [*command, "--chmod", "755", "/dev", "--remount-ro", "/", "--chdir", "/tmp"]
 
 
 class _Site:
     """What all of a worker's sandboxes are made from."""
 
-    def __init__(self) -> None:
+    def __init__(self, limits: Limits) -> None:
         self.seccomp = seccomp.program(platform.machine())
+        self.servers = ForkServers(limits, {platform.machine(): self.seccomp})
         self.id_maps = _id_maps()
         self.folder = PrivateFolder()
         try:
@@ -166,8 +210,3 @@ def _id_maps() -> dict[str, bytes]:
             return {}
         maps[name] = "".join(f"{first} {first} {count}\n" for first, count in ranges).encode()
     return maps
-
-
-def _pipe(stack: ExitStack) -> tuple[FileIO, FileIO]:
-    reading, writing = os.pipe()
-    return stack.enter_context(FileIO(reading, "r")), stack.enter_context(FileIO(writing, "w"))

@@ -1,4 +1,4 @@
-"""A sandbox that is a child process of the worker."""
+"""A sandbox that is a process on the worker's machine."""
 
 import os
 import select
@@ -7,13 +7,45 @@ import socket
 import subprocess
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from io import FileIO
+from typing import Protocol
 
 from workers.sandbox.backend import Limits, SandboxError
 from workers.sandbox.output import CHUNK_BYTES, Output, milliseconds_until
 
 _EXIT_SECONDS = 3.0
+_FULL_SECONDS = 0.01
+
+
+class Process(Protocol):
+    def kill(self) -> None: ...
+
+    def wait(self) -> int | str:
+        """Called once. Its exit status, or what else became of it."""
+
+
+class Child:
+    """A process that the worker starts itself."""
+
+    def __init__(self, command: Sequence[str], pass_fds: Sequence[int], door: int, log: int) -> None:
+        self._process = subprocess.Popen(
+            command,
+            stdin=door,
+            stdout=door,
+            stderr=log,
+            pass_fds=pass_fds,
+            cwd="/",
+            env={},
+            start_new_session=True,
+        )
+
+    def kill(self) -> None:
+        os.killpg(self._process.pid, signal.SIGKILL)
+
+    def wait(self) -> int:
+        return self._process.wait()
 
 
 class ProcessSandbox:
@@ -23,30 +55,19 @@ class ProcessSandbox:
     the sandbox, and strands bubblewrap's child if it comes while that is being set up.
     """
 
-    def __init__(self, command: Sequence[str], limits: Limits, pass_fds: Sequence[int]) -> None:
+    def __init__(self, start: Callable[[int, int], Process], limits: Limits) -> None:
+        """`start` is lent the descriptors of the door and the log."""
         self._output = Output(limits)
         self._killed = False
+        self._status: int | str | None = None
         self._closing = threading.Lock()
-        self._socket, theirs = socket.socketpair()
-        try:
-            self._process = subprocess.Popen(
-                command,
-                stdin=theirs.fileno(),
-                stdout=theirs.fileno(),
-                stderr=subprocess.PIPE,
-                bufsize=0,
-                pass_fds=pass_fds,
-                cwd="/",
-                env={},
-                start_new_session=True,
-            )
-        except BaseException:
-            self._socket.close()
-            raise
-        finally:
-            theirs.close()
-        assert self._process.stderr is not None
-        self._printed = self._process.stderr
+        with ExitStack() as theirs, ExitStack() as ours:
+            self._socket, door = socket.socketpair()
+            ours.enter_context(self._socket)
+            theirs.enter_context(door)
+            self._printed, log = pipe(ours, theirs)
+            self._process = start(door.fileno(), log.fileno())
+            ours.pop_all()
         self._socket.setblocking(False)
 
     def read(self, timeout: float) -> bytes:
@@ -68,6 +89,22 @@ class ProcessSandbox:
                     rest = rest[self._socket.send(rest, socket.MSG_NOSIGNAL) :]
                 except BlockingIOError:
                     self._wait(select.POLLOUT, deadline)
+
+    def hand_over(self, descriptors: Sequence[int], timeout: float) -> None:
+        """Send one byte with copies of these. Any thread may. Raises OSError."""
+        deadline = time.monotonic() + timeout
+        while True:
+            with self._closing, suppress(BlockingIOError):
+                socket.send_fds(self._socket, [b"\0"], descriptors, socket.MSG_NOSIGNAL)
+                return
+            if time.monotonic() >= deadline:
+                raise TimeoutError("the sandbox did not answer in time")
+            time.sleep(_FULL_SECONDS)
+
+    def has_hung_up(self) -> bool:
+        watched = select.poll()
+        watched.register(self._socket, select.POLLHUP)
+        return bool(watched.poll(0))
 
     def kill(self) -> None:
         self._killed = True
@@ -115,7 +152,7 @@ class ProcessSandbox:
         if self._output.flooded:
             self._hang_up()
 
-    def _reap(self) -> int:
+    def _reap(self) -> int | str:
         """The kernel lets the supervisor's exit be seen only once every other process inside is gone."""
         self._hang_up()
         deadline = time.monotonic() + _EXIT_SECONDS
@@ -125,6 +162,13 @@ class ProcessSandbox:
             if watched.poll(milliseconds_until(deadline)):
                 self._read_log()
             if not self._printed.closed and time.monotonic() >= deadline:
-                os.killpg(self._process.pid, signal.SIGKILL)
+                self._process.kill()
                 self._printed.close()
-        return self._process.wait()
+        if self._status is None:
+            self._status = self._process.wait()
+        return self._status
+
+
+def pipe(for_reader: ExitStack, for_writer: ExitStack) -> tuple[FileIO, FileIO]:
+    reading, writing = os.pipe()
+    return for_reader.enter_context(FileIO(reading, "r")), for_writer.enter_context(FileIO(writing, "w"))

@@ -42,7 +42,7 @@ def make_backend(
         from workers.sandbox.kubernetes import Kubernetes
 
         return Kubernetes(settings, owner)
-    return Bubblewrap(bwrap(), settings, settings.packages)
+    return Bubblewrap(bwrap(), settings, settings.packages, forks=settings.fork)
 
 
 def _probed(kind: BackendKind, settings: SandboxSettings, owner: Owner, bwrap: Callable[[], Path]) -> Backend:

@@ -30,7 +30,7 @@ VARIABLES = {
 }
 """Those of every sandbox, whichever back end made it."""
 _COMMON_MODULES = (
-    "copy, dataclasses, datetime, decimal, inspect, json, random, traceback, typing, uuid, "
+    "copy, ctypes, dataclasses, datetime, decimal, inspect, json, random, traceback, typing, uuid, "
     # What Jinja imports.
     "ast, fnmatch, hashlib, numbers, pickle, string, tempfile, textwrap, urllib.parse, weakref"
 )
@@ -52,7 +52,6 @@ class Runtime:
     mounts: dict[str, Path]
     """What is mounted read-only at each path inside, in order."""
     variables: dict[str, str]
-    command: list[str]
     libraries_of_wheels: dict[str, Path]
 
     def mounts_for(self, installed: Installed) -> dict[str, Path]:
@@ -60,6 +59,11 @@ class Runtime:
         if "PYTHONPYCACHEPREFIX" in self.variables:
             mounts[_BYTECODE + MOUNTED] = installed.bytecode
         return mounts
+
+
+def command(module: str) -> list[str]:
+    """What runs the `main` of one of our modules."""
+    return ["/python/bin/python3", "-S", "-c", f"from {PACKAGE}.{module} import main; main()"]
 
 
 def sources() -> dict[str, Path]:
@@ -98,9 +102,8 @@ def prepare(folder: Path) -> Runtime:
         variables["PYTHONPYCACHEPREFIX"] = _BYTECODE
         (code / f"bytecode{MOUNTED}").mkdir()
     make_readable(code)
-    start = f"from {PACKAGE}.supervisor import main; main()"
     of_wheels = _shared_libraries(program, library / "lib-dynload", *_WHEELS_EXPECT)
-    return Runtime(mounts, variables, ["/python/bin/python3", "-S", "-c", start], of_wheels)
+    return Runtime(mounts, variables, of_wheels)
 
 
 def _shared_libraries(program: Path, extensions: Path, *others: str) -> dict[str, Path]:

@@ -47,6 +47,7 @@ class KubernetesSettings(Input):
 
 class SandboxSettings(Limits):
     backend: Literal["auto", BackendKind] = "auto"
+    fork: StrictBool = True
     image: ImageName = "python:3.12-slim"
     allowed_images: tuple[ImagePrefix, ...] = ()
     cpus: _Cpus = 1
@@ -65,6 +66,8 @@ class SandboxSettings(Limits):
             raise ValueError(f'{wanted[0]} needs backend = "docker" or "kubernetes"')
         if "image" in self.model_fields_set and self.backend == "bubblewrap":
             raise ValueError("bubblewrap runs no image")
+        if "fork" in self.model_fields_set and self.backend in ("docker", "kubernetes"):
+            raise ValueError("fork is a setting of bubblewrap's")
         if "kubernetes" in self.model_fields_set and self.backend != "kubernetes":
             raise ValueError('the table kubernetes needs backend = "kubernetes"')
         return self

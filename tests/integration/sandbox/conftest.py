@@ -11,10 +11,12 @@ from workers.sandbox.registry import make_backend
 from workers.sandbox.settings import SandboxSettings
 
 CONTAINER_KINDS = [pytest.param(kind, marks=pytest.mark.heavy) for kind in ("docker", "kubernetes")]
-KINDS = ["bubblewrap", *CONTAINER_KINDS]
+KINDS = ["bubblewrap", pytest.param("unforked", marks=pytest.mark.slow), *CONTAINER_KINDS]
 
 
 def make(request, kind, owner=None, **settings):
+    if kind == "unforked":
+        kind, settings = "bubblewrap", settings | {"fork": False}
     if kind != "bubblewrap":
         settings = {"image": request.getfixturevalue("python_image")} | settings
     if kind == "kubernetes":

@@ -37,12 +37,15 @@ def calls(*wanted, text="", **more):
     return says(text, "tool_calls", tool_calls=tool_calls, **more)
 
 
+def tool_that(body):
+    source = "import ctypes, os, signal, sys, time\ndef run(state):\n"
+    return environment(source + textwrap.indent(textwrap.dedent(body), "    "))
+
+
 @contextmanager
 def running(backend, body):
-    """A sandbox whose one tool has been called, and runs `body`."""
-    source = "import ctypes, os, signal, sys, time\ndef run(state):\n"
-    source += textwrap.indent(textwrap.dedent(body), "    ")
-    with backend.open(environment(source)) as sandbox:
+    """A sandbox whose one tool has been called, and runs `body`. That may be a bundle from `tool_that`."""
+    with backend.open(body if isinstance(body, Bundle) else tool_that(body)) as sandbox:
         door = Door(sandbox)
         door.send(RunPipeline(agent=True, tools=(Tool(name="run", parameters={"type": "object"}),)))
         hello = (Message(role="user", content="Hello"),)

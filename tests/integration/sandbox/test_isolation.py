@@ -58,7 +58,7 @@ def test_code_inside_inherits_no_open_file(backend, kind):
                 pass
         return "".join(kinds)
     """
-    door = "ss" if kind == "bubblewrap" else "pp"
+    door = "pp" if kind in ("docker", "kubernetes") else "ss"
     assert result_of(backend, body) == f"cpp{door}", "nothing to read, the log twice, and the door both ways"
 
 
