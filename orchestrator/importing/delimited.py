@@ -60,11 +60,20 @@ def read_delimited(raw: bytes, setting: Setting) -> Table:
     padded = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
 
     def table(reporting_to: Setting) -> Table:
-        return table_of(lines(delimiter, padded=padded), reporting_to, ragged=False)
+        found = table_of(lines(delimiter, padded=padded), reporting_to, ragged=False)
+        return replace(found, lines=row_lines())
+
+    def row_lines() -> Iterator[int]:
+        yield from (line for line, _ in table(_unheard(setting)).rows)
 
     if setting.options.decimal == "point" or (delimiter != ";" and setting.options.decimal is None):
         return table(setting)
     return _with_points(table, setting)
+
+
+def _unheard(setting: Setting) -> Setting:
+    """For an extra pass over the file, whose notices would be given twice."""
+    return Setting(setting.path, {}, setting.options, declared_fields=setting.declared_fields)
 
 
 def _head(lines: Iterator[Line]) -> list[Line]:
@@ -78,7 +87,7 @@ def _head(lines: Iterator[Line]) -> list[Line]:
 
 def _with_points(table: Callable[[Setting], Table], setting: Setting) -> Table:
     """Where semicolons part the cells, commas may be decimal marks."""
-    first = table(Setting(setting.path, {}, setting.options, declared_fields=setting.declared_fields))
+    first = table(_unheard(setting))
     # A field that declares its own decimal mark reads its cells as they were typed.
     own = tuple(key_of(name) for name, kind in setting.declared_fields.items() if kind.decimal)
     keys = {header: key_of(header).removesuffix("expected") for header in first.headers}
@@ -112,7 +121,7 @@ def _with_point(cell: str) -> str:
 def _comma_columns(table: Table, headers: list[str], setting: Setting) -> list[str]:
     """A column goes by its own numbers or, if those could be read either way, by the rest of the file."""
     seen: dict[str, dict[str, tuple[int, str]]] = {header: {} for header in headers}
-    for line, row in table.rows:
+    for line, row in islice(table.rows, setting.most_cases):
         for header in headers:
             if isinstance(row, dict) and (amount := _AMOUNT.fullmatch(row[header])):
                 for kind, shape in (("either", _EITHER), ("comma", _WITH_COMMA), ("point", _WITH_POINT)):

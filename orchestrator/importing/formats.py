@@ -1,7 +1,7 @@
 """Telling what kind of file holds the cases, and handing each row to that kind's reader."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain, islice
 from typing import Any
@@ -48,7 +48,7 @@ _SIGNS: tuple[tuple[Format, set[str]], ...] = (
 )
 
 
-def read_drafts(raw: bytes, setting: Setting) -> Iterator[Draft]:
+def read_drafts(raw: bytes, setting: Setting, *, count_first: bool = True) -> Iterator[Draft]:
     """Raises BadInputError for a fault of the whole file. A row's own faults are in its draft."""
     suffix = suffix_of(setting.path)
     if raw.startswith(_OLD_OFFICE):
@@ -59,10 +59,22 @@ def read_drafts(raw: bytes, setting: Setting) -> Iterator[Draft]:
 
         return _from_table(read_workbook(raw, setting), setting)
     if suffix in (*TABLES, ".txt", ".tab"):
-        return _from_table(read_delimited(raw, setting), setting)
+        table = read_delimited(raw, setting)
+        if count_first:
+            _refuse_too_many(table.lines, setting)
+        return _from_table(table, setting)
     if suffix not in SUFFIXES:
         raise setting.error(f"the name of a file of cases ends in one of {', '.join(SUFFIXES)}")
-    return _from_records(read_records(raw, setting), setting)
+    return _from_records(read_records(raw, setting), setting, count_first=count_first)
+
+
+def _refuse_too_many(lines: Iterable[int], setting: Setting) -> None:
+    excess = None
+    # Damage is reported when the reading reaches it, together with the faults of the rows above.
+    with suppress(BadInputError):
+        excess = next(islice(lines, setting.most_cases, None), None)
+    if excess is not None:
+        raise setting.too_many(excess)
 
 
 def _from_table(table: Table, setting: Setting) -> Iterator[Draft]:
@@ -100,11 +112,14 @@ def _json_cells(read: Reader, draft: Draft, row: Record, setting: Setting) -> No
     read(draft, {name_of(header): cells.structure(cell) for header, cell in row.items() if cell}, setting)
 
 
-def _from_records(records: Records, setting: Setting) -> Iterator[Draft]:
+def _from_records(records: Records, setting: Setting, *, count_first: bool) -> Iterator[Draft]:
     head = list(islice(records.items, _RECORDS_LOOKED_AT))
     items: Iterator[tuple[int, Any]] = chain(head, records.items)
     samples = [record for _, record in head if isinstance(record, dict)]
     kind = setting.options.format or _record_format(samples, records, setting)
+    many_to_a_case = kind == "tau-bench" and any("task_id" in sample for sample in samples)
+    if count_first and not many_to_a_case:
+        _refuse_too_many(records.lines, setting)
     if kind == "promptfoo":
         promptfoo.note_configuration(records.around, setting)
         return _promptfoo_tests(items, records.around, setting)

@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import chain, islice
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from orchestrator.documents import YamlFile, decode, marked_encoding, parse_json, text_lines, unix_line_ends
@@ -20,11 +21,15 @@ _LIST_KEYS = ("cases", "tests", "tasks", "examples", "samples", "items", "data",
 _SPACE = re.compile(r"[ \t\n]*")
 _DECODER = json.JSONDecoder()
 
+_Texts = Iterator[tuple[int, str]]
+
 
 @dataclass(frozen=True)
 class Records:
     items: Iterator[tuple[int, Any]]
     """A value that could not be parsed is a Problem."""
+    lines: Iterable[int]
+    """The line of each item, for counting them ahead at little cost."""
     key: str | None = None
     around: Record = field(default_factory=dict)
     """The other keys of the object that holds the list under `key`."""
@@ -43,13 +48,15 @@ def read_records(raw: bytes, setting: Setting) -> Records:
         if (opening := first[1].strip()) == "{" or opening.startswith("["):
             message = "each case must be one JSON object on a line of its own, with no list around them"
             raise setting.error(f"{message}; or call the file .json", first[0])
-        if excess := next(islice(text_lines(path, raw), setting.most_cases, None), None):
-            raise setting.too_many(excess[0])
     elif (second := next(lines, None)) and _is_object(first[1]):
         lines = chain([second], lines)
     else:
         return _from_json(unix_line_ends(decode(path, raw)), setting)
-    return Records((line, _parsed(path, line, text)) for line, text in chain([first], lines))
+    return _from_texts(path, chain([first], lines), text_lines(path, raw))
+
+
+def _from_texts(path: str, texts: _Texts, again: _Texts) -> Records:
+    return Records(((line, _parsed(path, line, text)) for line, text in texts), (line for line, _ in again))
 
 
 def _is_object(text: str) -> bool:
@@ -68,21 +75,22 @@ def _parsed(path: str, line: int, text: str) -> Any:
 def _from_yaml(file: YamlFile, setting: Setting) -> Records:
     key, items, around = _unwrap(file.value, setting)
     prefix = f"{key}." if key else ""
-    return Records(((file.line(f"{prefix}{at}"), item) for at, item in enumerate(items)), key, around)
+    lines = [file.line(f"{prefix}{at}") for at in range(len(items))]
+    return Records(zip(lines, items, strict=True), lines, key, around)
 
 
 def _from_json(text: str, setting: Setting) -> Records:
     start = _skip(text, 0)
     if text.startswith("[", start):
-        return Records(_elements(text, start, setting.path, alone=True))
+        return _from_list(text, start, setting.path, alone=True)
     key, items, around = _unwrap(parse_json(setting.path, text), setting)
     if key is None:
-        return Records(iter([(1, item) for item in items]))
+        return Records(iter([(1, item) for item in items]), [1] * len(items))
     while True:
         name, end = _DECODER.raw_decode(text, _skip(text, start + 1))
         start = _skip(text, _skip(text, end) + 1)
         if name == key:
-            return Records(_elements(text, start, setting.path, alone=False), key, around)
+            return replace(_from_list(text, start, setting.path, alone=False), key=key, around=around)
         start = _skip(text, _DECODER.raw_decode(text, start)[1])
 
 
@@ -102,7 +110,12 @@ def _unwrap(value: Any, setting: Setting) -> tuple[str | None, list[Any], Record
     )
 
 
-def _elements(text: str, start: int, path: str, *, alone: bool) -> Iterator[tuple[int, Any]]:
+def _from_list(text: str, start: int, path: str, *, alone: bool) -> Records:
+    elements = partial(_elements, text, start, path, alone=alone)
+    return _from_texts(path, elements(), elements())
+
+
+def _elements(text: str, start: int, path: str, *, alone: bool) -> _Texts:
     """One at a time, since a long list takes many times its size once it is parsed."""
     line, counted = 1, 0
     end = _skip(text, start + 1)
@@ -113,7 +126,7 @@ def _elements(text: str, start: int, path: str, *, alone: bool) -> Iterator[tupl
                 break
             end = _DECODER.raw_decode(text, start)[1]
             line, counted = line + text.count("\n", counted, start), start
-            yield line, _parsed(path, line, text[start:end])
+            yield line, text[start:end]
             end = _skip(text, end)
         else:
             if not alone or _skip(text, end + 1) == len(text):

@@ -21,6 +21,8 @@ class Table:
     line: int
     headers: list[str]
     rows: Iterator[tuple[int, dict[str, str] | Problem]]
+    lines: Iterable[int] = ()
+    """The line of each row, for counting them ahead. A workbook gives none: it is too slow to read twice."""
 
 
 def filled(lines: Iterable[Line]) -> Iterator[Line]:

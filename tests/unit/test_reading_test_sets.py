@@ -161,6 +161,40 @@ def test_one_case_past_the_limit_is_too_large(limit, files):
         read_test_set({"cases.jsonl": lines(QUESTION) * (limit + 1), **files})
 
 
+def _listed(count):
+    return "[\n" + ",\n".join(["{}"] * count) + "]"
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "line"),
+    [
+        ("cases.jsonl", lambda count: "{}\n" * count, 31),
+        ("cases.json", lambda count: "{}\n" * count, 31),
+        ("cases.json", _listed, 32),
+        ("cases.json", lambda count: f'{{"cases": {_listed(count)}}}', 32),
+        ("cases.yaml", lambda count: "- {}\n" * count, 31),
+        ("cases.csv", lambda count: "input,answer\n" + '"a\nb",c,d\n\ninput,answer\n' * count, 122),
+        ("cases.csv", lambda count: "input;answer\n" + "a;b;c\n" * count, 32),
+        ("cases.tsv", lambda count: "input\tanswer\n" + "a\tb\tc\n" * count, 32),
+    ],
+)
+def test_cases_are_counted_before_any_is_checked(name, written, line, monkeypatch):
+    """Each row is faulty, so checking them would end at the twentieth."""
+    monkeypatch.setattr("orchestrator.importing.drafts.MAX_CASES", 30)
+    with pytest.raises(TooLargeError) as caught:
+        read_test_set({name: written(31).encode()})
+    assert str(caught.value) == f"{name}:{line}: a test set has at most 30 cases"
+    with pytest.raises(BadInputError) as at_the_limit:
+        read_test_set({name: written(30).encode()})
+    assert at_the_limit.type is BadInputError
+
+
+def test_the_runs_of_one_task_count_as_one_case(monkeypatch):
+    monkeypatch.setattr("orchestrator.importing.drafts.MAX_CASES_WITH_ENVIRONMENT", 2)
+    task = {"instruction": "Cancel it.", "actions": [{"name": "cancel", "kwargs": {}}]}
+    assert len(read(*[{"task_id": 1, "info": {"task": task}, "traj": []}] * 3, files=ENVIRONMENT).cases) == 1
+
+
 def test_the_501st_tag_is_refused_once():
     cases = [QUESTION | {"id": number, "tags": [f"t{number}"]} for number in range(510)]
     assert refusal(*cases) == "cases.jsonl:501: tags: a test set has at most 500 different tags"

@@ -46,7 +46,7 @@ def holds_cases(path: Path) -> bool:
         return False
     setting = Setting(path.name, _Beside(path.parent))
     with suppress(BadInputError):
-        for draft in islice(read_drafts(path.read_bytes(), setting), _ROWS_LOOKED_AT):
+        for draft in islice(read_drafts(path.read_bytes(), setting, count_first=False), _ROWS_LOOKED_AT):
             if not (draft.problems or setting.guessed_fields) and (
                 draft.case.get("expected") or draft.dropped
             ):
