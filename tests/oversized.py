@@ -61,6 +61,9 @@ READERS = {
     "files in an upload": lambda: gather((f"{n}.txt", b"") for n in range(10**9)),
     "bytes in an upload": lambda: gather((f"{n}.txt", raw) for raw in [bytes(1 << 20)] for n in range(10**9)),
     "cases": lambda: _cases("cases.csv", b"input,answer\n" + b"".join(b"%d,A\n" % n for n in range(100_001))),
+    "cases with an environment": lambda: _cases(
+        "cases.csv", b"input,answer\n" + b"Q,A\n" * 10_001, **{"environment/tools.py": b""}
+    ),
     "graders": _many_graders,
     "steps": lambda: read_pipeline(
         {"pipeline.yaml": json.dumps({"steps": [{"name": f"s{n}"} for n in range(51)]}).encode()}

@@ -240,6 +240,15 @@ def test_a_program_that_gives_no_output_fails_with_the_end_of_its_log(service, s
     assert cause in trial["cause"]
 
 
+@pytest.mark.parametrize(("beyond", "refused"), [(0, False), (1, True)])
+def test_a_program_s_output_has_at_most_8_mb(service, beyond, refused):
+    source = f"""open(os.environ["TRIALYARD_OUTPUT"], "w").write('"yes"'.ljust({(8 << 20) + beyond}))"""
+    trial, _ = run(service, source)
+    refusal = ("failed", "invalid_output", "its output has more than 8,388,608 bytes")
+    ending = (trial["status"], trial["category"], trial["cause"])
+    assert ending == (refusal if refused else ("passed", None, None))
+
+
 def test_a_program_gets_the_variables_that_its_step_gives(service):
     trial, _ = run(service, "give(os.environ['REGION'])", COMMAND | {"env": {"REGION": "eu"}})
     assert trial["record"]["output"] == "eu"

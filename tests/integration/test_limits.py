@@ -12,6 +12,7 @@ from orchestrator import documents, patterns, python_files
 from orchestrator.importing import drafts, records, sheets, workbooks
 from orchestrator.jobs.spec import MAX_TRIALS_PER_JOB
 from orchestrator.pipelines import templates
+from orchestrator.testsets import reading
 from orchestrator.versions import uploads
 
 CHECKOUT = Path(__file__).parents[2]
@@ -19,6 +20,7 @@ REFUSALS = {
     "files in an upload": "at most 2,000 files",
     "bytes in an upload": "at most 256 MB",
     "cases": "at most 100,000 cases",
+    "cases with an environment": "with an environment has at most 10,000 cases",
     "graders": "at most 50",
     "steps": "from 1 to 50 steps",
     "requirements": "more than 500 packages",
@@ -63,6 +65,7 @@ def test_each_limit_refuses_under_a_cap_on_memory_and_processor_time():
         ("Trials in a job", f"{MAX_TRIALS_PER_JOB:,}"),
         ("Cases", f"{drafts.MAX_CASES:,}; with an environment, {drafts.MAX_CASES_WITH_ENVIRONMENT:,}"),
         ("One case", f"{drafts.MAX_CASE_BYTES:,} bytes"),
+        ("One case", f"all of them {reading.MAX_ALL_CASES_BYTES >> 20} MB"),
         ("Nesting", f"{documents.MAX_DEPTH} levels"),
         ("Values", f"{documents.MAX_VALUES:,}"),
         ("A YAML file", f"{documents.MAX_YAML_SIZE:,} characters; of cases, {records.MAX_YAML_CASES_SIZE:,}"),
