@@ -237,6 +237,14 @@ def test_a_case_that_a_job_is_running_is_not_erased(service, model):
     assert ok(service.http.get("/v1/test-sets/busy-erasure/erasures"))["items"] == []
 
 
+def test_the_audit_log_names_the_case_that_was_erased(service, trialyard):
+    service.questions(2, "logged")
+    trialyard("erase", "logged", "q1", "--reason", "Asked.", "--yes")
+    assert trialyard("audit-log", "--limit", 1).endswith(" erase_case case 'q1' of logged 201")
+    service.http.post("/v1/test-sets/logged/erasures", json={})
+    assert trialyard("audit-log", "--limit", 1).endswith(" erase_case a case of logged 422")
+
+
 def test_a_candidate_that_never_became_a_case_can_be_erased(service):
     service.questions(1, "proposals")
     posted = {"input": "Hi, Thistlewood", "confirmed": {"name": "Thistlewood"}}

@@ -1,6 +1,8 @@
 """The commands for projects, tokens and the audit log."""
 
+import re
 import sys
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Annotated, Literal
@@ -8,15 +10,17 @@ from typing import Annotated, Literal
 import typer
 
 from orchestrator.access.caller import Role
-from orchestrator.access.views import Project, ProjectSpec, TokenSpec
+from orchestrator.access.views import AuditEntry, Project, ProjectSpec, TokenSpec
 from orchestrator.errors import validated
 from orchestrator.numerals import usd
+from orchestrator.retention.views import ErasureSpec
 from trialyard.cli.reading import AsJson
 from trialyard.cli.target import DataDir, Target
 from trialyard.cli.terminal import print_bytes, print_json, say, table, tell
 from trialyard.client import Client
 
 _PANEL = "Teams"
+_ERASURES = re.compile(r"/test-sets/([^/]+)/erasures")
 
 commands = typer.Typer()
 project = typer.Typer(no_args_is_help=True, help="Make projects, and set their monthly budgets.")
@@ -112,8 +116,7 @@ def audit_log(
         print_json(found)
         return
     rows = (
-        (_when(one.at), one.actor, one.action, one.result or one.path, str(one.status or "unknown"))
-        for one in found
+        (_when(one.at), one.actor, one.action, _subject(one), str(one.status or "unknown")) for one in found
     )
     table(("=when", "who", "=action", "what", ">status"), rows)
 
@@ -138,6 +141,15 @@ def open_signed_in(client: Client, page: str | None = None) -> None:
     print_bytes(f"{link}\n".encode())
     if sys.stdout.isatty():
         webbrowser.open(link)
+
+
+def _subject(entry: AuditEntry) -> str:
+    if entry.action == "erase_case" and (place := _ERASURES.search(entry.path)):
+        # The request may have been refused as invalid, or blanked by a later erasure.
+        with suppress(ValueError):
+            return f"case {ErasureSpec.model_validate_json(entry.request or '').case_id!r} of {place[1]}"
+        return f"a case of {place[1]}"
+    return entry.result or entry.path
 
 
 def _print_projects(found: list[Project]) -> None:
