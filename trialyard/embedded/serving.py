@@ -19,10 +19,12 @@ from trialyard.embedded.setups import settings_file
 from trialyard.embedded.stack import sign_in_environment, use
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# Redis greets with advice on tuning the kernel. If it fails or ends, the stack says so in a line of its own.
+_FROM_REDIS = re.compile(r"^\S+ \S+ redis +\| .*\n", re.MULTILINE)
 
 
 class LogFollower:
-    """What is added to a log from now on, across its rotations."""
+    """What is added to a log from now on, across its rotations, but for Redis's own output."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -43,7 +45,7 @@ class LogFollower:
             whole_lines = added[: added.rfind(b"\n") + 1]
             self._offset += len(whole_lines)
             raw += whole_lines
-        return _CONTROL_CHARACTER.sub("\ufffd", raw.decode(errors="replace"))
+        return _CONTROL_CHARACTER.sub("\ufffd", _FROM_REDIS.sub("", raw.decode(errors="replace")))
 
     def _rest_of_rotated(self) -> bytes:
         with contextlib.suppress(FileNotFoundError), Path(f"{self._path}.1").open("rb") as file:
