@@ -11,6 +11,7 @@ from typing import Any
 
 import docker
 import structlog
+from docker.constants import DEFAULT_DOCKER_API_VERSION
 from docker.errors import APIError, DockerException, ImageNotFound, NotFound
 from urllib3.exceptions import HTTPError
 
@@ -223,7 +224,9 @@ class Docker(Containers):
                 client.api.trust_env = False
                 yield client.api
         except _FAULTS as error:
-            raise SandboxError(storable(f"Docker failed: {_cause(error)}", 1000)) from error
+            path = _dead_socket(error)
+            cause = f"no Docker engine is listening at {path}" if path else f"Docker failed: {_cause(error)}"
+            raise SandboxError(storable(cause, 1000)) from error
 
 
 class _Framing:
@@ -253,6 +256,16 @@ def _digest_name(image: str, held: dict[str, Any]) -> str | None:
     ]
     digest = wanted.digest or next(iter(digests), None)
     return digest and f"{wanted.repository}@{digest}"
+
+
+def _dead_socket(error: BaseException) -> str | None:
+    """The path of the engine's socket, if the error comes of its being absent or abandoned."""
+    if not isinstance(error, FileNotFoundError | ConnectionRefusedError):
+        return _dead_socket(error.__context__) if error.__context__ else None
+    # The error lacks the path, which may come from a context. Given a version, a client does not connect.
+    with suppress(*_FAULTS), closing(docker.from_env(version=DEFAULT_DOCKER_API_VERSION)) as client:
+        return getattr(client.api.get_adapter(client.api.base_url), "socket_path", None)
+    return None
 
 
 def _cause(error: Exception) -> str:
