@@ -25,6 +25,10 @@ class LeftOutError(Exception):
     """The row cannot become a case that means what it meant. The rest of the file still can."""
 
 
+class EmptyFileError(BadInputError):
+    """The file has nothing in it, not even a header."""
+
+
 class Foreign(BaseModel):
     """A part of another tool's file. Its reader accounts for the keys that are not declared."""
 
@@ -87,6 +91,9 @@ class Setting:
     def too_many(self, line: int) -> TooLargeError:
         kind = "a test set with an environment" if self.has_environment else "a test set"
         return TooLargeError.at(f"{kind} has at most {self.most_cases:,} cases", file=self.path, line=line)
+
+    def empty(self) -> EmptyFileError:
+        return EmptyFileError.at("has no cases", file=self.path)
 
     def assume(self, message: str, line: int | None = None) -> None:
         """Say how something was understood, once, at the first place where it came up."""

@@ -43,7 +43,7 @@ def read_records(raw: bytes, setting: Setting) -> Records:
         return _from_yaml(YamlFile(path, raw, limit=MAX_YAML_CASES_SIZE), setting)
     lines = text_lines(path, raw)
     if (first := next(lines, None)) is None:
-        raise setting.error("has no cases")
+        raise setting.empty()
     if suffix_of(path) in JSON_LINES:
         if (opening := first[1].strip()) == "{" or opening.startswith("["):
             message = "each case must be one JSON object on a line of its own, with no list around them"

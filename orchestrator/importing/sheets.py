@@ -48,7 +48,7 @@ def table_of(lines: Iterable[Line], setting: Setting, *, ragged: bool) -> Table:
     rows = filled(lines)
     head = list(islice(rows, HEAD_ROWS + min(setting.options.header_row or 0, 1000)))
     if not head:
-        raise setting.error("has no cases")
+        raise setting.empty()
     (known, _), index = likeliest_header(head, setting)
     if known < 0:
         raise setting.error(

@@ -86,7 +86,7 @@ def _choose(book: Any, setting: Setting) -> Any:
     shown = [title for title in scores if book[title].sheet_state == "visible"]
     likely = [title for title in shown if scores[title] > 0] or shown
     if not likely:
-        raise setting.error("has no cases")
+        raise setting.empty()
     if len(likely) > 1:
         raise setting.error(
             f"any of the sheets {likely} could hold the cases; name one with the option `sheet`"

@@ -3,6 +3,7 @@
 import pytest
 
 from orchestrator.errors import BadInputError
+from tests.unit.test_importing_tables import workbook
 from trialyard.cli.example_files import read_examples
 
 EXAMPLE = {"id": "t1", "input": "Refund 1,50 €.", "Outcome": "1,50"}
@@ -48,3 +49,20 @@ def test_a_bad_example_is_refused_with_its_line(tmp_path, content, words):
     (tmp_path / "a.jsonl").write_text(content)
     with pytest.raises(BadInputError, match=words):
         read_examples(tmp_path / "a.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        *((f"a.{suffix}", b"") for suffix in ("csv", "json", "jsonl", "txt", "xlsx", "yaml")),
+        ("marked.jsonl", "\ufeff\r\n".encode()),
+        ("marked.csv", "\ufeff\r\n".encode()),
+        ("blank.xlsx", workbook([])),
+    ],
+    ids=range(9),
+)
+def test_an_empty_file_is_named_as_an_empty_examples_file(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(BadInputError) as caught:
+        read_examples(tmp_path / name)
+    assert str(caught.value) == f"{tmp_path / name}: the examples file is empty"

@@ -1,6 +1,7 @@
 """Examples of completed work on the user's disk: the rows of a file, or the text files in a folder."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from orchestrator.curation.spec import MAX_EXAMPLES, check_example, id_of
 from orchestrator.documents import decode, unix_line_ends
 from orchestrator.errors import BadInputError, Problem
 from orchestrator.importing.delimited import read_delimited
-from orchestrator.importing.drafts import Setting
+from orchestrator.importing.drafts import EmptyFileError, Setting
 from orchestrator.importing.emails import readable
 from orchestrator.importing.headers import name_of
 from orchestrator.importing.options import SUFFIXES, TABLES, ImportOptions, suffix_of
@@ -25,7 +26,7 @@ _Read = Iterator[tuple[Path, int | None, Any]]
 
 def read_examples(path: Path) -> list[JsonValue]:
     examples: dict[str, JsonValue] = {}
-    for file, line, value in _folder(path) if path.is_dir() else _file(path):
+    for file, line, value in _folder(path) if path.is_dir() else _lone_file(path):
         if isinstance(value, Problem):
             raise BadInputError(value)
         try:
@@ -47,13 +48,21 @@ def _folder(folder: Path) -> _Read:
         if entry.name.startswith("."):
             continue
         if entry.is_file() and not entry.is_symlink() and suffix_of(entry.name) in _TEXTS:
-            yield from _file(entry)
+            yield from _file(entry, entry.read_bytes())
         else:
             tell(f"{entry}: left out; a folder's examples are its own {', '.join(_TEXTS)} files", "yellow")
 
 
-def _file(path: Path) -> _Read:
-    raw, suffix = path.read_bytes(), suffix_of(path.name)
+def _lone_file(path: Path) -> _Read:
+    if (raw := path.read_bytes()).strip():
+        with suppress(EmptyFileError):
+            yield from _file(path, raw)
+            return
+    raise BadInputError.at("the examples file is empty", file=str(path))
+
+
+def _file(path: Path, raw: bytes) -> _Read:
+    suffix = suffix_of(path.name)
     if suffix in _TEXTS:
         text, attached = (suffix == ".eml" and readable(raw)) or (decode(str(path), raw), [])
         if attached:
