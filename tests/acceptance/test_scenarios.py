@@ -9,7 +9,7 @@ import pytest
 from tests import phones
 from tests.model_server import Say
 from tests.phones import AIRPLANE, NO_DATA, REFUEL, TOGGLE
-from tests.service import billed, ok
+from tests.service import billed, jsonl, ok
 
 ASK = "Please use "
 PROOFS = {
@@ -257,3 +257,10 @@ def test_a_discrimination_starts_once_or_is_refused_with_its_cause(service, mode
     assert "kind agent" in start(service.questions(1)).text
     assert "not a template" in start(suite, instruction="{{ input }}").text
     assert "meant to do badly" in start(suite, gate={"min_pass_hat_k": {"1": 0.5}}).text
+
+
+@pytest.mark.parametrize("length", [60, 200])
+def test_levels_prints_a_long_id_in_one_piece(service, trialyard, length):
+    case = {"id": "[mobile_data]airplane_mode_on|".ljust(length, "x"), "input": "Is it?"}
+    service.push("long-ids", {"cases.jsonl": jsonl([case | {"expected": {"answer": "yes"}}])})
+    assert trialyard("levels", "long-ids").endswith(f" {case['id']} executable no proof")

@@ -50,7 +50,8 @@ def levels(
     counts = Counter[str](case.level for case in found)
     totals = LevelCounts(**counts, disputed=sum(bool(case.disputed) for case in found))
     say(f"{name}@{version}: {level_words(totals)}", "bold")
-    table(("case", "=level", ""), ((case.case_id, case.level, _grounds(case)) for case in found[:limit]))
+    rows = ((case.case_id, case.level, _grounds(case)) for case in found[:limit])
+    table(("=case", "=level", ""), rows, whole=True)
     if len(found) > limit:
         tell("There are more; raise --limit to see them.", "dim")
 

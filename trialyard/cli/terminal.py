@@ -7,12 +7,15 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 from pydantic import BaseModel
+from rich.cells import cell_len
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 _BROKEN_PIPE = 141
+_GAP = 2
+_NARROWEST_WRAP = 20
 _CONTROL_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
 _DIRECTION_CONTROLS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 
@@ -54,8 +57,13 @@ def tell(text: str, style: str = "") -> None:
     err.print(plain(text, style), soft_wrap=True)
 
 
-def table(columns: Sequence[str], rows: Iterable[Sequence[str | Text]], *, header: bool = True) -> None:
-    """A column wraps, unless its title starts with `=`, or with `>`, which also aligns it right."""
+def table(
+    columns: Sequence[str], rows: Iterable[Sequence[str | Text]], *, header: bool = True, whole: bool = False
+) -> None:
+    """A column wraps, unless its title starts with `=`, or with `>`, which also aligns it right.
+
+    Such a column is cut if there is no room for it. With `whole`, the lines run past the edge instead.
+    """
     grid = Table(box=None, pad_edge=False, show_header=header, header_style="dim")
     for title in columns:
         grid.add_column(
@@ -66,10 +74,19 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[str | Text]], *, heade
         )
     for row in rows:
         grid.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
-    for segments in out.render_lines(Padding(grid, (0, 0, 0, 2))):
+    options = out.options.update_width(max(out.width, _uncut_width(grid))) if whole else out.options
+    for segments in out.render_lines(Padding(grid, (0, 0, 0, _GAP)), options):
         line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
         line.rstrip()
         out.print(line, soft_wrap=True)
+
+
+def _uncut_width(grid: Table) -> int:
+    widths = (
+        max(cell_len(str(cell)) for cell in (one.header, *one.cells)) if one.no_wrap else _NARROWEST_WRAP
+        for one in grid.columns
+    )
+    return sum(_GAP + width for width in widths)
 
 
 def pairs(rows: Iterable[tuple[str | Text, str | Text]]) -> None:
