@@ -94,6 +94,9 @@ def test_init_writes_nothing_if_it_would_overwrite_anything(tmp_path):
         (["demo", "--serve"], "--serve: runs only the recorded samples, so it takes no --json"),
         (["retry", "j1", "--budget-usd", "lots"], "--budget-usd: "),
         (["regrade", "j1", "--test-set", "a b"], "--test-set: "),
+        (["regrade", "j1", "--judge", "gpt"], "Error: --judge: a model is written provider/model"),
+        (["push", "a.csv", "--header-row", "0"], "Error: --header-row: "),
+        (["models", "compare", "a/b", "--with", "gpt"], "Error: --with: "),
         (["jobs"], "TRIALYARD_TOKEN must be set"),
     ],
 )
@@ -103,3 +106,18 @@ def test_a_mistake_is_one_line_on_stderr_and_exit_code_2(arguments, complaint, t
     assert (result.exit_code, result.stdout) == (2, "")
     (line,) = result.stderr.splitlines()
     assert complaint in line
+
+
+@pytest.mark.parametrize(
+    ("test_set", "options", "name"),
+    [
+        ("a b", ["--model", "a/b"], "TEST_SET"),
+        ("a", ["--model", "gpt"], "--model"),
+        ("a", ["--model", "a/b", "--budget-usd", "lots"], "--budget-usd"),
+    ],
+)
+def test_a_bad_value_for_a_draft_is_named_as_it_was_typed(test_set, options, name, tmp_path):
+    (examples := tmp_path / "done.txt").write_text("Asked. Done.")
+    arguments = ["draft", test_set, str(examples), *options]
+    result = CliRunner().invoke(app, arguments, env={"TRIALYARD_URL": "nowhere"})
+    assert result.stderr.startswith(f"Error: {name}: ")

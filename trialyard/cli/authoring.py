@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
-from pydantic import ValidationError
 
-from orchestrator.errors import BadInputError, Problem, problems_of
+from orchestrator.errors import BadInputError, Problem
 from orchestrator.importing.options import DecimalMark, Format, ImportOptions, Match
 from orchestrator.versions.views import Kind, Version
 from trialyard import samples
 from trialyard.cli.notices import tell_notices
+from trialyard.cli.options import from_options
 from trialyard.cli.reading import AsJson
 from trialyard.cli.target import Config, DataDir, Target
 from trialyard.cli.terminal import pairs, print_json, say, suggest
@@ -75,7 +75,9 @@ def push(
     config: Config = None,
 ) -> None:
     """Check and store a test set, pipeline or recording as a version."""
-    options = _import_options(
+    options = from_options(
+        ImportOptions,
+        {"columns": "--column"},
         columns=dict(map(_header_and_target, column or ())),
         format=as_format,
         match=match,
@@ -85,7 +87,9 @@ def push(
         decimal=decimal,
         encoding=encoding,
     )
-    upload = prepare(path, _KINDS[kind] if kind else None, name, options)
+    upload = prepare(
+        path, _KINDS[kind] if kind else None, name, None if options == ImportOptions() else options
+    )
     with Target(data_dir, config).connect() as client:
         version = upload.push(client)
     if as_json:
@@ -100,15 +104,6 @@ def _header_and_target(written: str) -> tuple[str, str]:
     if not header:
         raise BadInputError.at(f"{written!r} must be HEADER=TARGET, such as Mail=input", field="--column")
     return header, target.strip()
-
-
-def _import_options(**given: object) -> ImportOptions | None:
-    try:
-        options = ImportOptions.model_validate(given)
-    except ValidationError as error:
-        problem = problems_of(error)[0]
-        raise BadInputError.at(problem.message, field=f"--{problem.field}".replace("_", "-")) from None
-    return None if options == ImportOptions() else options
 
 
 def _print_version(version: Version) -> None:

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Annotated, get_args
 
 import typer
-from pydantic import ValidationError
 
 from orchestrator.curation.spec import DEFAULT_BUDGET_USD, DraftSpec
 from orchestrator.curation.views import Check, Drafts
-from orchestrator.errors import BadInputError, choices, problems_of
+from orchestrator.errors import BadInputError, choices
 from orchestrator.importing.options import SUFFIXES
 from orchestrator.jobs.spec import REFERENCE_PATTERN
 from orchestrator.numerals import usd
@@ -20,6 +19,7 @@ from trialyard.cli.example_files import read_examples
 from trialyard.cli.exits import Exit
 from trialyard.cli.following import follow, termination_as_interrupt
 from trialyard.cli.notices import tell_notices
+from trialyard.cli.options import from_options
 from trialyard.cli.reading import AsJson
 from trialyard.cli.target import Config, DataDir, Target
 from trialyard.cli.terminal import print_json, suggest, tell
@@ -99,7 +99,9 @@ def draft(
         source = collect
     elif test_set and examples and model and not collect:
         settings = {"model": model, "max_tokens": max_tokens}
-        source = _spec(
+        source = from_options(
+            DraftSpec,
+            {"test_set": "TEST_SET", "examples": "EXAMPLES"},
             test_set=test_set,
             examples=read_examples(examples),
             model=settings,
@@ -119,16 +121,6 @@ def draft(
         _suggest_next(target, result)
     if interrupted or not result.complete:
         raise typer.Exit(Exit.INTERRUPTED if interrupted else Exit.INCOMPLETE)
-
-
-def _spec(**values: object) -> DraftSpec:
-    try:
-        return DraftSpec.model_validate(values)
-    except ValidationError as error:
-        problem = problems_of(error)[0]
-        name = (problem.field or "").rpartition(".")[2]
-        option = name.upper() if name in ("test_set", "examples") else f"--{name.replace('_', '-')}"
-        raise BadInputError.at(problem.message, field=option) from None
 
 
 def _run(client: Client, target: Target, spec: DraftSpec) -> tuple[str, bool]:

@@ -3,13 +3,13 @@
 from typing import Annotated
 
 import typer
-from pydantic import ValidationError
 
-from orchestrator.errors import BadInputError, NotFoundError, choices, problems_of
+from orchestrator.errors import BadInputError, NotFoundError, choices
 from orchestrator.lifecycle.views import ModelView, Notice
 from trialyard.cli.comparison_text import print_comparison
 from trialyard.cli.exits import Exit
 from trialyard.cli.following import follow, print_dry_run, submit
+from trialyard.cli.options import from_options
 from trialyard.cli.reading import AsJson
 from trialyard.cli.target import Config, DataDir, Target
 from trialyard.cli.terminal import print_json, say, suggest, table, tell
@@ -55,10 +55,7 @@ def compare(
     config: Config = None,
 ) -> None:
     """Repeat a job with a model's replacement, and compare the two. Exits with 3 if either is incomplete."""
-    try:
-        Notice(replacement=new)
-    except ValidationError as error:
-        raise BadInputError.at(problems_of(error)[0].message, field="--with") from None
+    from_options(Notice, {"replacement": "--with"}, replacement=new)
     target = Target(data_dir, config)
     with target.connect() as client:
         new, job_id = _fill_in(client, old, new, job_id)

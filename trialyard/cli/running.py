@@ -2,12 +2,12 @@
 
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 import typer
-from pydantic import BaseModel, JsonValue, RootModel, ValidationError
+from pydantic import JsonValue, RootModel
 
-from orchestrator.errors import BadInputError, problems_of
+from orchestrator.errors import BadInputError
 from orchestrator.jobs.spec import ModelSettings, RegradeSpec, RetrySpec
 from orchestrator.numerals import usd
 from orchestrator.reports.views import Report
@@ -16,6 +16,7 @@ from trialyard.cli.exits import Exit
 from trialyard.cli.following import follow, print_dry_run, see_through, submit
 from trialyard.cli.job_file import JobFile
 from trialyard.cli.notices import tell_notices
+from trialyard.cli.options import from_options
 from trialyard.cli.reading import AsJson, present
 from trialyard.cli.report_text import outcomes
 from trialyard.cli.sample_app import serve_samples
@@ -23,8 +24,6 @@ from trialyard.cli.target import Config, DataDir, Target
 from trialyard.cli.terminal import print_json, say, suggest, tell
 from trialyard.cli.uploads import prepare
 from trialyard.client import Client
-
-M = TypeVar("M", bound=BaseModel)
 
 DEMO_BUDGET_USD = Decimal(3)
 _DEMO_MAX_TOKENS = 2048
@@ -83,7 +82,7 @@ def demo(
             )
         serve_samples(data_dir)
         return
-    live = None if model is None else _options(ModelSettings, model=model, max_tokens=_DEMO_MAX_TOKENS)
+    live = None if model is None else from_options(ModelSettings, model=model, max_tokens=_DEMO_MAX_TOKENS)
     names = [sample or "returns"] if sample or live else list(_SAMPLES)
     if not live:
         tell("The replies are model-written samples, not a measurement.")
@@ -138,7 +137,7 @@ def retry(
     config: Config = None,
 ) -> None:
     """Run again the trials of a job that ended in an error."""
-    spec = _options(RetrySpec, skipped=skipped, budget_usd=budget_usd)
+    spec = from_options(RetrySpec, skipped=skipped, budget_usd=budget_usd)
     target = Target(data_dir, config)
     with target.connect(lasting=detach) as client:
         see_through(client, target, client.retry(job_id, spec), detach=detach, as_json=as_json)
@@ -160,7 +159,7 @@ def regrade(
     """Grade a job again, without calling the pipeline's models."""
     upload = prepare(Path(test_set), "test_set") if test_set and Path(test_set).exists() else None
     models = {step: model for step, model in (("judge", judge), ("embeddings", embeddings)) if model}
-    spec = _options(RegradeSpec, test_set=None if upload else test_set, models=models)
+    spec = from_options(RegradeSpec, test_set=None if upload else test_set, models=models)
     target = Target(data_dir, config)
     with target.connect(lasting=detach) as client:
         if upload:
@@ -169,13 +168,3 @@ def regrade(
         job = client.regrade(job_id, spec)
         tell(f"Grading against the stored version {job.graded_against}.")
         see_through(client, target, job, detach=detach, as_json=as_json)
-
-
-def _options(shape: type[M], **values: object) -> M:
-    """A model made from command-line options, with any problem under its option's name."""
-    try:
-        return shape.model_validate(values)
-    except ValidationError as error:
-        problem = problems_of(error)[0]
-        option = (problem.field or next(iter(values))).removeprefix("models.").replace("_", "-")
-        raise BadInputError.at(problem.message, field=f"--{option}") from None

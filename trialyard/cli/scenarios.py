@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from pydantic import ValidationError
 
 from orchestrator.comparing import wording
-from orchestrator.errors import BadInputError, problems_of
+from orchestrator.errors import BadInputError
 from orchestrator.numerals import usd
 from orchestrator.scenarios.discrimination_views import Discrimination, JobPair
 from orchestrator.scenarios.spec import ONE_SENTENCE, DiscriminationSpec
@@ -17,6 +16,7 @@ from orchestrator.scenarios.views import CaseLevel, LevelCounts
 from trialyard.cli.exits import Exit
 from trialyard.cli.following import termination_as_interrupt
 from trialyard.cli.job_file import JobFile
+from trialyard.cli.options import from_options
 from trialyard.cli.progress import show_progress
 from trialyard.cli.reading import AsJson, Limit
 from trialyard.cli.report_text import level_words
@@ -67,10 +67,7 @@ def discriminate(
     """Run a suite with the full policy and with one sentence. Exits with 1 unless the policy does better."""
     job_file, target = JobFile(path), Target(data_dir, config)
     with target.connect() as client:
-        try:
-            spec = DiscriminationSpec(job=job_file.push(client), instruction=instruction)
-        except ValidationError as error:
-            raise BadInputError.at(problems_of(error)[0].message, field="--instruction") from None
+        spec = from_options(DiscriminationSpec, instruction=instruction, job=job_file.push(client))
         pair = _run_both(client, job_file, spec)
         found = client.scenarios.outcome(pair)
     if as_json:
