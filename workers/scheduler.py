@@ -1,4 +1,4 @@
-"""The scheduler: frees expired leases, closes jobs that have ended, and wakes workers that have room.
+"""The scheduler: fills the queue, frees expired leases, closes ended jobs, and wakes workers that have room.
 
 It keeps nothing of its own, so any number may run.
 """
@@ -92,6 +92,8 @@ class Scheduler:
 
     def _tick(self, *, reap: bool) -> None:
         ending.close_ended(self._engine)
+        with brief(self._engine) as db:
+            queue.enqueue_backlogs(db)
         try:
             if time.monotonic() >= self._housekeeping_due:
                 self._housekeeping_due = time.monotonic() + min(_HOUSEKEEPING_SECONDS, self._lease / 3)

@@ -14,7 +14,7 @@ from orchestrator.jobs.tables import IS_EVAL, jobs
 from orchestrator.shapes import Page
 from orchestrator.testsets.tables import cases
 from orchestrator.text import storable
-from orchestrator.trials.tables import trials
+from orchestrator.trials.tables import OF_JOB, trials
 from orchestrator.versions.tables import versions
 
 Kind = Literal["change", "held_out_read"]
@@ -52,7 +52,9 @@ def has_held_out(
     if job_ids and any(plan["holdout"] != "exclude" for plan in db.scalars(ran)):
         return True
     if trial_id is not None:
-        return bool(db.scalar(sa.select(trials.c.holdout).join(jobs).where(mine, trials.c.id == trial_id)))
+        return bool(
+            db.scalar(sa.select(trials.c.holdout).join(jobs, OF_JOB).where(mine, trials.c.id == trial_id))
+        )
     if version is None:
         return False
     name, number = version

@@ -18,7 +18,7 @@ from orchestrator.errors import NotFoundError
 from orchestrator.jobs.tables import jobs
 from orchestrator.jobs.views import StopReason
 from orchestrator.shapes import Page
-from orchestrator.trials.tables import trials
+from orchestrator.trials.tables import OF_JOB, trials
 
 _BUILDS = (
     sa.select(
@@ -29,7 +29,7 @@ _BUILDS = (
     )
     .join_from(builds, jobs)
     .join(budgets)
-    .join(trials)
+    .join(trials, OF_JOB)
 )
 
 

@@ -11,7 +11,7 @@ from orchestrator.jobs.tables import jobs
 from orchestrator.jobs.views import Plan
 from orchestrator.pipelines.steps import RESERVED_NAMES
 from orchestrator.testsets.tables import cases
-from orchestrator.trials.tables import trials
+from orchestrator.trials.tables import OF_JOB, trials
 from orchestrator.versions.tables import versions
 
 MAX_JOBS = 2000
@@ -45,7 +45,7 @@ def read_history(db: sa.Connection, caller: Caller, test_set: str) -> History:
         columns = (cases.c.input_hash, cases.c.grading_hash, trials.c.status)
         query = (
             sa.select(*columns, sa.func.count())
-            .join_from(trials, jobs)
+            .join_from(trials, jobs, OF_JOB)
             .join(cases, same_case)
             .where(jobs.c.id.in_(job_ids), trials.c.status.in_(("passed", "failed")))
             .group_by(*columns)

@@ -50,6 +50,7 @@ def close_ended(engine: sa.Engine) -> None:
     work = sa.exists().where(units.c.job_id == jobs.c.id)
     # One test for each partial index, as there is none over all of a job's units.
     idle = ~work.where(units.c.worker_id.is_(None)) & ~work.where(units.c.worker_id.is_not(None))
+    idle &= jobs.c.backlog_after.is_(None)
     active = sa.select(jobs.c.id, jobs.c.closing, jobs.c.stop_kind).where(jobs.c.finished_at.is_(None))
     with engine.connect() as db:
         candidates = db.scalars(active.where(jobs.c.closing.is_not(None) | idle)).all()

@@ -21,6 +21,8 @@ jobs = sa.Table(
     sa.Column("providers", sa.ARRAY(sa.Text), nullable=False),
     # While set, no trial starts. With "halt", those that are running are interrupted too.
     sa.Column("closing", sa.Text),
+    # The queued trials with a higher id than this have no unit of work yet.
+    sa.Column("backlog_after", sa.BigInteger),
     sa.Column("stop_kind", sa.Text),
     sa.Column("stop_cause", sa.Text),
     # The trials by status, kept when the job ends so that a list of jobs need not count them.

@@ -12,7 +12,7 @@ from orchestrator.retention.views import Removal
 from orchestrator.testsets.cases import Case
 from orchestrator.testsets.tables import cases
 from orchestrator.text import digest
-from orchestrator.trials.tables import trials
+from orchestrator.trials.tables import OF_JOB, trials
 from orchestrator.versions.tables import versions
 
 NOT_ERASED = ~sa.exists().where(
@@ -68,7 +68,7 @@ def is_whole(db: sa.Connection, job_id: str) -> bool:
 def _has_erased_case(db: sa.Connection, job_id: str) -> bool:
     erased = (
         sa.select(trials.c.id)
-        .join(jobs)
+        .join(jobs, OF_JOB)
         .join(erased_cases, erased_cases.c.case_id == trials.c.case_id)
         .where(jobs.c.id == job_id)
         .where(erased_cases.c.version_id.in_([jobs.c.test_set_id, jobs.c.graded_against_id]))

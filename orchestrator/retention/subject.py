@@ -13,7 +13,7 @@ from orchestrator.retention.gaps import NOT_ERASED
 from orchestrator.retention.traces import phrases_of
 from orchestrator.testsets.cases import Case
 from orchestrator.testsets.tables import cases
-from orchestrator.trials.tables import grades, trials
+from orchestrator.trials.tables import OF_JOB, grades, trials
 from orchestrator.versions import store
 from orchestrator.versions.tables import versions
 
@@ -82,7 +82,7 @@ def _trials(db: sa.Connection, project: str, version_ids: list[int], case_id: st
     graded = sa.exists().where(grades.c.trial_id == trials.c.id, grades.c.graded_against_id.in_(version_ids))
     query = (
         sa.select(trials.c.id, trials.c.job_id)
-        .join(jobs)
+        .join(jobs, OF_JOB)
         .where(jobs.c.project == project, trials.c.case_id == case_id)
         .where(jobs.c.test_set_id.in_(version_ids) | jobs.c.graded_against_id.in_(version_ids) | graded)
     )

@@ -22,7 +22,7 @@ from orchestrator.schedules.spec import ReviewSample
 from orchestrator.schedules.tables import nights, schedules
 from orchestrator.text import digest
 from orchestrator.trials.queries import visible_to
-from orchestrator.trials.tables import grades, trials
+from orchestrator.trials.tables import OF_JOB, grades, trials
 from orchestrator.versions import store as versions
 from orchestrator.versions.tables import versions as version_rows
 
@@ -63,7 +63,9 @@ def add_trial(db: sa.Connection, caller: Caller, trial_id: int, source: Source) 
     """The id of its review. A trial is queued once for each grade that it has had."""
     caller.require("runner")
     this = sa.select(trials.c.status, _GRADED.label("graded"), _REVISION.scalar_subquery().label("revision"))
-    this = this.join_from(trials, jobs).where(jobs.c.project == caller.project, IS_EVAL, visible_to(caller))
+    this = this.join_from(trials, jobs, OF_JOB).where(
+        jobs.c.project == caller.project, IS_EVAL, visible_to(caller)
+    )
     # The lock keeps the job from being graded again, by another judge, between these statements.
     trial = db.execute(this.where(trials.c.id == trial_id).with_for_update(of=jobs, read=True)).first()
     if trial is None:
@@ -155,7 +157,7 @@ def _trials() -> sa.Select[*tuple[Any, ...]]:
     about = (jobs.c.project, version_rows.c.name.label("test_set"), jobs.c.plan, trials.c.holdout)
     return (
         sa.select(*about, trials.c.id.label("trial_id"), _REVISION.scalar_subquery().label("revision"))
-        .join_from(trials, jobs)
+        .join_from(trials, jobs, OF_JOB)
         .join(version_rows, version_rows.c.id == jobs.c.graded_against_id)
         .where(_GRADED)
     )

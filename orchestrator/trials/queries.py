@@ -15,7 +15,7 @@ from orchestrator.retention.gaps import REMOVAL
 from orchestrator.scenarios.levels import level_of
 from orchestrator.shapes import Page
 from orchestrator.testsets.store import load_case
-from orchestrator.trials.tables import grades, trials
+from orchestrator.trials.tables import OF_JOB, grades, trials
 from orchestrator.trials.views import Call, RevisionGrade, Trial, TrialDetail, TrialStatus
 
 SETTLED = calls.c.state != "open"
@@ -55,7 +55,7 @@ def get_trial(db: sa.Connection, caller: Caller, trial_id: int) -> TrialDetail:
     caller.require("viewer")
     row = db.execute(
         _TRIALS.add_columns(trials.c.record, jobs.c.graded_against_id, REMOVAL.label("removed_by"))
-        .join(jobs)
+        .join(jobs, OF_JOB)
         .where(trials.c.id == trial_id, jobs.c.project == caller.project, IS_EVAL, visible_to(caller))
     ).first()
     if row is None:

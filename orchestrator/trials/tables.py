@@ -8,7 +8,8 @@ trials = sa.Table(
     "trials",
     metadata,
     serial_id(),
-    sa.Column("job_id", sa.ForeignKey(jobs.c.id), nullable=False),
+    # No job is ever deleted, and checking a foreign key would double the time it takes to submit a large one.
+    sa.Column("job_id", sa.Text, nullable=False),
     sa.Column("case_id", sa.Text, nullable=False),
     sa.Column("index", sa.Integer, nullable=False),
     flag("holdout"),
@@ -35,6 +36,8 @@ trials = sa.Table(
     sa.Index(None, "job_id", "id"),
     one_of("status", "queued", "running", "passed", "failed", "error", "skipped"),
 )
+
+OF_JOB = trials.c.job_id == jobs.c.id
 
 grades = sa.Table(
     "grades",

@@ -23,6 +23,8 @@ from orchestrator.work.tables import units
 CHANNEL = "trialyard_work"
 MAX_FAULTS = 3
 MAX_LOST_LEASES = 6
+BATCH = 2000
+"""How many trials enter the queue at a time."""
 
 _RUNNABLE_JOBS = (
     f"finished_at IS NULL AND closing IS NULL AND providers <@ CAST(:providers AS text[]) AND {HAS_ROOM}"
@@ -125,6 +127,11 @@ _SKIP = sa.text("""
     ), skipped AS (
         UPDATE trials SET status = 'skipped', category = :category, cause = NULL
         FROM unit WHERE trials.id = unit.trial_id
+    ), backlog AS (
+        UPDATE trials SET status = 'skipped', category = :category
+        WHERE job_id = :job AND status = 'queued' AND id > (SELECT backlog_after FROM jobs WHERE id = :job)
+    ), job AS (
+        UPDATE jobs SET backlog_after = NULL WHERE id = :job AND backlog_after IS NOT NULL
     )
     SELECT trial_id FROM unit WHERE attempt > 0
 """)
@@ -134,8 +141,18 @@ _EXPIRED = sa.text("""
 """)
 
 _ENQUEUE = sa.text("""
-    INSERT INTO units (job_id, trial_id, attempt)
-    SELECT job_id, id, attempts FROM trials WHERE job_id = :job AND status = 'queued' ORDER BY id
+    WITH batch AS (
+        INSERT INTO units (job_id, trial_id, attempt)
+        SELECT job_id, id, attempts FROM trials
+        WHERE job_id = :job AND status = 'queued'
+          AND id > (SELECT coalesce(backlog_after, 0) FROM jobs WHERE id = :job)
+        ORDER BY id LIMIT :most RETURNING trial_id
+    )
+    UPDATE jobs SET backlog_after = (SELECT max(trial_id) FROM batch HAVING count(*) = :most) WHERE id = :job
+""")
+
+_WITH_BACKLOG = sa.text("""
+    SELECT id FROM jobs WHERE finished_at IS NULL AND backlog_after IS NOT NULL FOR NO KEY UPDATE SKIP LOCKED
 """)
 
 
@@ -165,8 +182,14 @@ def notify(db: sa.Connection) -> None:
 
 
 def enqueue_trials(db: sa.Connection, job_id: str) -> None:
-    db.execute(_ENQUEUE, {"job": job_id})
+    """Give the next batch of a locked job's queued trials their units. The schedulers see to the rest."""
+    db.execute(_ENQUEUE, {"job": job_id, "most": BATCH})
     notify(db)
+
+
+def enqueue_backlogs(db: sa.Connection) -> None:
+    for job_id in db.scalars(_WITH_BACKLOG).all():
+        enqueue_trials(db, job_id)
 
 
 def enqueue_check(db: sa.Connection, check_id: int) -> None:
@@ -301,7 +324,7 @@ def free_expired(db: sa.Connection) -> bool:
 
 
 def skip_trials(db: sa.Connection, job_id: str, category: str, *, running_too: bool) -> None:
-    """End the trials of a closing job. A worker that holds one finds its lease gone."""
+    """End the trials of a closing job, which is locked. A worker that holds one finds its lease gone."""
     values = {"job": job_id, "category": category, "running_too": running_too}
     journal.charge_open_calls(db, db.scalars(_SKIP, values).all())
 

@@ -4,7 +4,7 @@ from orchestrator.database.columns import Json, Time, counter, flag, metadata, n
 from orchestrator.testsets.tables import checks
 
 # Work that is still to be done: a row goes in the statement that stores its result.
-# Its job and trial have no foreign keys, whose checks would double the time it takes to submit a large job.
+# Its job and trial have no foreign keys, whose checks would double the time it takes to queue a large job.
 units = sa.Table(
     "units",
     metadata,
