@@ -16,6 +16,13 @@ def usd(amount: Decimal | float | None) -> str:
     return f"${whole}.{cents.rstrip('0').ljust(2, '0')}"
 
 
+def percent(share: float) -> str:
+    """Only all reads as 100%, and only none as 0%."""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from datetime import UTC, datetime
 
+from orchestrator import numerals
 from orchestrator.numerals import counted, usd
 
 
@@ -12,12 +13,8 @@ def number(value: float) -> str:
 
 
 def percent(share: float) -> str:
-    """Never 0% or 100% for a share that is not."""
-    if 0 < share < 0.001:
-        return "<0.1%"
-    if 0.999 < share < 1:
-        return ">99.9%"
-    return f"{share * 100:.1f}".removesuffix(".0") + "%"
+    """As in a terminal, but without the zero that lines up its columns."""
+    return numerals.percent(share).replace(".0%", "%")
 
 
 def duration(seconds: float) -> str:

@@ -9,9 +9,10 @@ import pytest
 from typer.testing import CliRunner
 
 import trialyard
-from orchestrator.numerals import usd
+from api.web import formats
+from orchestrator.numerals import percent, usd
 from trialyard.cli.app import app
-from trialyard.cli.terminal import pairs, percent, say
+from trialyard.cli.terminal import pairs, say
 
 HEAVY = ("anthropic", "openai", "celery", "sqlalchemy", "psycopg", "fastapi", "rattler")
 
@@ -69,7 +70,9 @@ def test_a_small_cost_is_not_rounded_to_nothing(amount, shown):
 
 
 def test_only_every_trial_reads_as_a_hundred_percent():
-    shown = [percent(share) for share in (0, 0.0001, 0.42, 0.9999, 1)]
+    shares = (0, 0.0001, 0.42, 0.9999, 1)
+    assert [formats.percent(share) for share in shares] == ["0%", "<0.1%", "42%", ">99.9%", "100%"]
+    shown = [percent(share) for share in shares]
     assert shown == ["0.0%", "<0.1%", "42.0%", ">99.9%", "100.0%"]
 
 

@@ -6,9 +6,9 @@ from pydantic import JsonValue
 
 from orchestrator.comparing import wording
 from orchestrator.comparing.views import CaseChange, Comparison, Counts, FieldChange, Share, StepSide
-from orchestrator.numerals import usd
+from orchestrator.numerals import percent, usd
 from orchestrator.text import dump_json
-from trialyard.cli.terminal import duration, heading, percent, say, shortened, table
+from trialyard.cli.terminal import duration, heading, say, shortened, table
 
 MOST_ROWS = 20
 _SIDES = (">baseline", ">candidate")

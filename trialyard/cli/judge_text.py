@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from orchestrator.numerals import counted
+from orchestrator.numerals import counted, percent
 from orchestrator.reviews.judge_views import JudgeCheck, Measured
-from trialyard.cli.terminal import heading, pairs, percent, say, shortened
+from trialyard.cli.terminal import heading, pairs, say, shortened
 
 
 def print_judges(checks: Sequence[JudgeCheck]) -> None:

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 
 from orchestrator.jobs.views import Plan, TrialCounts
-from orchestrator.numerals import counted, usd
+from orchestrator.numerals import counted, percent, usd
 from orchestrator.reports.meanings import MEANINGS
 from orchestrator.reports.views import Estimate, FieldCounts, FormFigures, Report, Share, Spread, Summary
 from orchestrator.scenarios.views import LevelCounts
 from trialyard.cli.judge_text import print_judges
-from trialyard.cli.terminal import duration, heading, pairs, percent, say, shortened, table
+from trialyard.cli.terminal import duration, heading, pairs, say, shortened, table
 
 _MAX_ROWS = 20
 _ROUND_KS = (1, 2, 3, 4, 5, 10, 20, 50, 100, 200, 500)

@@ -9,7 +9,7 @@ import typer
 
 from orchestrator.comparing import wording
 from orchestrator.errors import BadInputError
-from orchestrator.numerals import usd
+from orchestrator.numerals import percent, usd
 from orchestrator.scenarios.discrimination_views import Discrimination, JobPair
 from orchestrator.scenarios.spec import ONE_SENTENCE, DiscriminationSpec
 from orchestrator.scenarios.views import CaseLevel, LevelCounts
@@ -21,7 +21,7 @@ from trialyard.cli.progress import show_progress
 from trialyard.cli.reading import AsJson, Limit
 from trialyard.cli.report_text import level_words
 from trialyard.cli.target import Config, DataDir, Target
-from trialyard.cli.terminal import percent, print_json, say, shortened, suggest, table, tell
+from trialyard.cli.terminal import print_json, say, shortened, suggest, table, tell
 from trialyard.client import Client, ClientError, NoServiceError
 
 _PANEL = "Check the test set"

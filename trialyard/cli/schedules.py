@@ -12,7 +12,7 @@ import typer
 from orchestrator.alerts import wording
 from orchestrator.alerts.views import AlertDetail, AlertKind, AlertState
 from orchestrator.errors import BadInputError
-from orchestrator.numerals import counted, usd
+from orchestrator.numerals import counted, percent, usd
 from orchestrator.schedules.spec import AcceptSpec, ScheduleSpec, SeedSpec
 from orchestrator.schedules.views import Night, Schedule
 from trialyard.cli.following import see_through
@@ -20,7 +20,7 @@ from trialyard.cli.job_file import SpecFile
 from trialyard.cli.reading import AsJson, Limit
 from trialyard.cli.running import Detach
 from trialyard.cli.target import Config, DataDir, Target
-from trialyard.cli.terminal import heading, pairs, percent, print_json, say, suggest, table, tell
+from trialyard.cli.terminal import heading, pairs, print_json, say, suggest, table, tell
 from trialyard.schedules import Schedules
 
 _PANEL = "Nightly evals"

@@ -111,13 +111,6 @@ def print_bytes(content: bytes) -> None:
         out.on_broken_pipe()
 
 
-def percent(share: float) -> str:
-    """Only all reads as 100%, and only none as 0%."""
-    if 0 < share < 0.001:
-        return "<0.1%"
-    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
-
-
 def duration(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:,.1f} s"
 
