@@ -26,7 +26,7 @@ from orchestrator.shapes import Page, Value
 from orchestrator.testsets import checks
 from orchestrator.testsets.attachments import Attached
 from orchestrator.testsets.cases import Case, Manifest
-from orchestrator.testsets.environment import EndState, EnvironmentCheck, HealthCheck
+from orchestrator.testsets.environment import EndState, EnvironmentCheck
 from orchestrator.testsets.examination import MANIFEST, Examiner, GradingNeeds
 from orchestrator.testsets.misspellings import doubtful_paths
 from orchestrator.testsets.proofs import action_list_of, has_proof
@@ -53,7 +53,6 @@ class StoredTestSet(Value):
     environment_hash: str | None = None
     tools: tuple[Tool, ...] = ()
     customer_tools: tuple[Tool, ...] = ()
-    health_checks: tuple[HealthCheck, ...] = ()
     needs: GradingNeeds = GradingNeeds()
     tables_blob: str | None = None
     """The starting state as JSON, when it is a database."""
@@ -128,7 +127,6 @@ def push(
         environment_hash=content.environment_hash,
         tools=tools,
         customer_tools=check.customer_tools,
-        health_checks=check.health_checks,
         needs=examiner.needs(),
         tables_blob=hashlib.sha256(tables).hexdigest() if tables else None,
     )
