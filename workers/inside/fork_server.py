@@ -16,9 +16,9 @@ import select
 import struct
 import sys
 
-from . import endings, kernel, packages
+from . import endings, kernel
 from .supervisor import Setting, leave_root, supervise
-from .templates import LIBRARIES, load_jinja
+from .templates import load_jinja
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -63,8 +63,7 @@ def _load_what_sandboxes_will_need() -> None:
 
     if os.access("/bundle/environment", os.F_OK):
         from . import agent  # noqa: F401
-    # Packages may bring a Jinja of their own, which comes first.
-    if os.access(f"/bundle/{LIBRARIES}", os.F_OK) and not os.access(packages.MOUNTED, os.F_OK):
+    if "jinja" in sys.argv:
         load_jinja()
 
 

@@ -86,6 +86,8 @@ class Bundle:
     """The packages that its code imports."""
     installed: Installed | None = None
     """Where they are, once the installer has provided them."""
+    has_our_jinja: bool = False
+    """An upload may have a file of the same name, which nothing but a trial may import."""
 
 
 def check_paths(files: Mapping[str, bytes]) -> None:

@@ -82,7 +82,9 @@ class Bubblewrap:
                 if bundle and bundle.installed:
                     mounts |= site.runtime.mounts_for(bundle.installed)
                 if self.forks:
-                    launch = partial(self._start_fork_server, site, mounts)
+                    # Packages may bring a Jinja of their own, which comes first.
+                    jinja = bundle is not None and bundle.has_our_jinja and not bundle.installed
+                    launch = partial(self._start_fork_server, site, mounts, ["jinja"] if jinja else [])
                     sandbox = stack.enter_context(site.servers.fork(tuple(mounts.values()), launch))
                 else:
                     sandbox = self._start_supervisor(site, mounts, stack)
@@ -111,11 +113,13 @@ class Bubblewrap:
             self._site = self._site or _Site(self._limits)
             return self._site
 
-    def _start_fork_server(self, site: "_Site", mounts: dict[str, Path], stack: ExitStack) -> ProcessSandbox:
+    def _start_fork_server(
+        self, site: "_Site", mounts: dict[str, Path], preloaded: list[str], stack: ExitStack
+    ) -> ProcessSandbox:
         # It gives this up, with root, once it has mounted its /proc.
         options = ["--cap-add", "CAP_SYS_ADMIN"] if site.id_maps else []
         options += ["--dir", "/tmp"]
-        return self._start(site, mounts, options, runtime.command("fork_server"), stack)
+        return self._start(site, mounts, options, runtime.command("fork_server") + preloaded, stack)
 
     def _start_supervisor(self, site: "_Site", mounts: dict[str, Path], stack: ExitStack) -> ProcessSandbox:
         limits = self._limits

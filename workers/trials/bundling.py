@@ -31,7 +31,7 @@ def pipeline_bundle(pipeline: Pipeline, files: Mapping[str, bytes]) -> Bundle | 
     if needs_jinja(pipeline):
         content[LIBRARIES] = _libraries()
     key = digest({path: hashlib.sha256(raw).hexdigest() for path, raw in content.items()})
-    return Bundle(f"{key}/pipeline", content) if content else None
+    return Bundle(f"{key}/pipeline", content, has_our_jinja=LIBRARIES in content) if content else None
 
 
 @cache

@@ -3,7 +3,7 @@
 import marshal
 import threading
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TypeVar
 
@@ -68,7 +68,8 @@ def _load_job(db: sa.Connection, key: tuple[str, int]) -> LoadedJob:
         job = db.execute(sa.select(jobs.c.pipeline_id, jobs.c.test_set_id).where(jobs.c.id == key[0])).one()
         manifest = StoredTestSet.model_validate(versions.load(db, job.test_set_id).content).manifest
         lock = versions.load(db, job.pipeline_id).view.dependencies.get("code")
-        bundle = Bundle(f"{bundle.key}/{manifest.now}", {**bundle.files, **clock_files(manifest)}, lock)
+        files = {**bundle.files, **clock_files(manifest)}
+        bundle = replace(bundle, key=f"{bundle.key}/{manifest.now}", files=files, lock=lock)
     return LoadedJob(setup, bundle)
 
 

@@ -8,7 +8,6 @@ from orchestrator.grading.states import setup_of, start_of
 from orchestrator.testsets.cases import Case
 from orchestrator.trials.record import Record, StepRun
 from workers.gateway.gateway import Gateway
-from workers.inside.templates import LIBRARIES
 from workers.sandbox.backend import Bundle, Sandbox, SandboxError
 from workers.sandbox.door import Door
 from workers.sandbox.frames import Ready, RunPipeline
@@ -62,7 +61,7 @@ def _open(
     pipeline = job.setup.pipeline
     openings: list[tuple[Bundle | None, RunPipeline]] = []
     if job.bundle or not pipeline.has("agent"):
-        jinja = job.bundle is not None and LIBRARIES in job.bundle.files
+        jinja = job.bundle is not None and job.bundle.has_our_jinja
         code, program = pipeline.has("code"), pipeline.has("program")
         openings.append((job.bundle, RunPipeline(input=case.input, code=code, program=program, jinja=jinja)))
     borrows_tools = any(step.program and not step.program.own_tools for step in pipeline.steps)

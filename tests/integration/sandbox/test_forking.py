@@ -1,7 +1,10 @@
 """Sandboxes that are forked from one process are as far apart as those that are not."""
 
+import io
 import json
+import zipfile
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -10,8 +13,9 @@ import structlog.testing
 from orchestrator.pipelines.steps import Pipeline, Step
 from tests.integration.sandbox.playing import wait_until
 from tests.integration.sandbox.poking import FRAMES, PATIENCE, result_of, running, tool_that
+from workers.inside.templates import LIBRARIES
 from workers.sandbox import runtime
-from workers.sandbox.backend import Bundle, Limits, RunawayError, SandboxError
+from workers.sandbox.backend import Limits, RunawayError, SandboxError
 from workers.sandbox.bubblewrap import Bubblewrap
 from workers.trials.bundling import pipeline_bundle
 
@@ -27,7 +31,7 @@ LEAVES_TRACES = """
     open("/tmp/mine", "w").close()
     builtins.kept = socket.create_server(("127.0.0.1", 8123))
     socket.create_connection(("127.0.0.1", 8123)).close()
-    return [found, namespaces, random.random()]
+    return [found, namespaces, random.random(), "jinja2" in sys.modules]
 """
 
 
@@ -57,14 +61,24 @@ def test_siblings_share_nothing_that_either_can_change(backend, with_jinja):
     if with_jinja:
         # The server then loads `random` before it forks.
         jinja = pipeline_bundle(Pipeline(steps=(Step(name="a", prompt="{{ input | upper }}"),)), {})
-        bundle = Bundle(bundle.key, bundle.files | jinja.files)
+        bundle = replace(jinja, files=bundle.files | jinja.files)
     with waiting(backend, bundle) as (one, _), waiting(backend, bundle) as (other, _):
         [server] = fork_servers()
         assert len(server.children()) == 2
-    (found, namespaces, drawn), (also_found, others, also_drawn) = json.loads(one), json.loads(other)
+    found, namespaces, drawn, has_jinja = json.loads(one)
+    also_found, others, also_drawn, _ = json.loads(other)
+    assert has_jinja == with_jinja
     assert found == also_found == {"files": [], "processes": ["1", "2"], "memory": False, "port": False}
     assert {name for name in namespaces if namespaces[name] == others[name]} <= {"time", "time_for_children"}
     assert drawn != also_drawn
+
+
+def test_the_server_imports_no_upload_that_is_named_like_our_libraries(backend):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr("jinja2/__init__.py", "raise SystemExit('an upload ran')")
+    bundle = tool_that("return 1")
+    assert result_of(backend, replace(bundle, files=bundle.files | {LIBRARIES: packed.getvalue()})) == "1"
 
 
 def test_no_process_of_a_fork_keeps_a_capability_or_escapes_the_filter(backend):
