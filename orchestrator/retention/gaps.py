@@ -81,10 +81,20 @@ def input_digest(case: Case) -> str:
     return digest([case.input, case.customer, case.attachments])
 
 
+def hold_test_set(db: sa.Connection, caller: Caller, name: str) -> None:
+    """Until this transaction ends, nobody else adds a version or erases a case. It is the lock of a push."""
+    key = sa.func.hashtextextended(f"{caller.project}/test_set/{name}", 0)
+    db.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
+
+
 def refuse_erased(
     db: sa.Connection, caller: Caller, name: str, file: str, pushed: Iterable[tuple[Case, int]]
 ) -> None:
-    """Given each case of a push with its line. A nightly push of an old file must not undo an erasure."""
+    """Given each case of a push with its line. A nightly push of an old file must not undo an erasure.
+
+    The answer holds until this transaction ends, so each one that stores something of the push has to ask.
+    """
+    hold_test_set(db, caller, name)
     named = (versions.c.project == caller.project) & (versions.c.name == name)
     query = sa.select(erased_cases.c.case_id, erased_cases.c.input_digest).join(versions).where(named)
     erased = {(row.case_id, row.input_digest) for row in db.execute(query)}

@@ -21,7 +21,7 @@ def erase_reviewed(db: sa.Connection, subject: Subject) -> int:
     found = db.execute(
         sa.select(reviews.c.id, reviews.c.candidate_id).where(reviews.c.project == subject.project, its)
     )
-    candidate_by_review = dict(found.tuples().all())
+    candidate_by_review = {row.id: row.candidate_id for row in found}
     made = {one for one in candidate_by_review.values() if one}
     is_alike = has_any(candidates.c.body, subject.phrases)
     query = sa.select(

@@ -38,7 +38,7 @@ from orchestrator.testsets.reading import (
 from orchestrator.testsets.tables import cases
 from orchestrator.text import dump_json, storable
 from orchestrator.versions import store as versions
-from orchestrator.versions.store import Draft, Pushed, Succession
+from orchestrator.versions.store import Draft, Pushed, Succession, SupersededError
 from orchestrator.versions.views import Notice
 
 ENVIRONMENT_FOLDER = "environment/"
@@ -106,7 +106,7 @@ def push(
         "graders": beside(content.files, examiner.functions),
     }
     with engine.begin() as db:
-        refuse_erased(db, caller, name, content.cases_file, zip(content.cases, content.lines, strict=True))
+        _refuse_erased(db, caller, name, content)
         if content.has_environment or requirements["graders"]:
             require_allowed(db, content.manifest.image, field="image", file=MANIFEST)
         if known := versions.with_hash(db, caller, "test_set", name, content.hash):
@@ -135,6 +135,12 @@ def push(
     draft = Draft("test_set", name, content.hash, stored, summary, content.files, content.notices, locks)
 
     def write_rows(db: sa.Connection, version_id: int) -> None:
+        try:
+            _refuse_erased(db, caller, name, content)
+        except BadInputError:
+            if succession:
+                raise SupersededError(f"a case of {name} has been erased meanwhile; try again") from None
+            raise
         if tables:
             versions.keep_blob(db, tables)
         copy_rows(db, cases, _rows(version_id, content, examined, findings))
@@ -174,6 +180,10 @@ def list_cases(db: sa.Connection, caller: Caller, reference: str, window: Window
     if not caller.sees_held_out:
         query = query.where(~cases.c.holdout)
     return read_page(db, query, cases.c.position, window, lambda row: Case.model_validate(row.body))
+
+
+def _refuse_erased(db: sa.Connection, caller: Caller, name: str, content: TestSetContent) -> None:
+    refuse_erased(db, caller, name, content.cases_file, zip(content.cases, content.lines, strict=True))
 
 
 def _examine_cases(examiner: Examiner, content: TestSetContent) -> list[_Columns]:

@@ -4,13 +4,24 @@ import gzip
 import io
 import json
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 from openpyxl import Workbook
 from psycopg import sql
 
+from orchestrator.access import tokens
+from orchestrator.access.caller import Caller
+from orchestrator.database import migrate
+from orchestrator.database.engine import connect
 from orchestrator.database.schema import metadata
+from orchestrator.errors import BadInputError
+from orchestrator.retention import erasing
+from orchestrator.retention.views import ErasureSpec
+from orchestrator.reviews import accepting, candidates
+from orchestrator.reviews.spec import AcceptSpec, CandidateSpec
+from orchestrator.testsets import store
 from tests import media
 from tests.migration.reading import api_on, read_everything
 from tests.model_server import Raw, Say
@@ -19,6 +30,7 @@ from tests.service import eventually, jsonl, ok
 MARKER = "Quillfeather"
 STORY = f'My name is Odile {MARKER}, "Odie" to friends,\nand I need a refund.'
 SPEC = {"case_id": "odile", "reason": "She asked."}
+ADMIN = Caller("default", "admin", "admin")
 TOOLS = """
 def note(state, text: str):
     if text.startswith("refuse"):
@@ -255,3 +267,74 @@ def test_a_candidate_that_never_became_a_case_can_be_erased(service):
     }
     assert service.http.delete(f"/v1/candidates/{candidate}").status_code == 204
     assert columns_with(service.database_url, "Thistlewood") == set()
+
+
+@pytest.fixture
+def engine(database_url):
+    migrate.upgrade(database_url)
+    engine = connect(database_url)
+    tokens.install(engine, "admin", tokens.new_secret(), project="default", role="admin")
+    yield engine
+    engine.dispose()
+
+
+def asking(**inputs):
+    return [{"id": name, "input": said, "expected": {"answer": "yes"}} for name, said in inputs.items()]
+
+
+def push(engine, cases):
+    return store.push(engine, ADMIN, "forms", {"cases.jsonl": jsonl(cases).encode()})
+
+
+@pytest.fixture
+def erasure_during_the_check(engine, monkeypatch):
+    """Once called, the next push is overtaken while its environment is checked."""
+    check = store._check
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(store, "_check", check)
+        with engine.begin() as db:
+            erasing.erase(db, ADMIN, "forms", ErasureSpec(**SPEC))
+        return check(*arguments)
+
+    return lambda: monkeypatch.setattr(store, "_check", overtaken)
+
+
+def test_a_push_that_an_erasure_overtakes_is_refused(engine, database_url, erasure_during_the_check):
+    push(engine, asking(odile=STORY, ann="Hi."))
+    erasure_during_the_check()
+    with pytest.raises(BadInputError, match=r"cases\.jsonl:1: an admin has erased this case"):
+        push(engine, asking(odile=STORY, ann="Hi.", bob="Hello."))
+    assert columns_with(database_url, MARKER) == set()
+
+
+def test_candidates_are_accepted_without_a_case_that_is_erased_meanwhile(
+    engine, database_url, erasure_during_the_check
+):
+    push(engine, asking(odile=STORY, ann="Hi."))
+    with engine.begin() as db:
+        candidates.post(db, ADMIN, "forms", CandidateSpec(**asking(bob="Hello.")[0]))
+        ids = db.exec_driver_sql("SELECT id FROM candidates").scalars().all()
+    erasure_during_the_check()
+    accepted = accepting.accept(engine, ADMIN, "forms", AcceptSpec(candidates=ids)).version
+    assert (accepted.version, accepted.cases) == (2, 2)
+    assert columns_with(database_url, MARKER) == set()
+
+
+def test_a_push_of_known_content_waits_for_an_erasure_and_is_refused(engine, database_url):
+    """It stores no version, but would store its notices, which quote the case."""
+
+    def is_waiting():
+        with psycopg.connect(database_url) as db:
+            return db.execute("SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted").fetchone()
+
+    cases = [{"id": "odile", "input": STORY, "expected": {"fields": {"town": f"{MARKER}ville"}}}]
+    assert MARKER in push(engine, cases).version.notices[0].message
+    with ThreadPoolExecutor() as pool:
+        with engine.begin() as db:
+            erasing.erase(db, ADMIN, "forms", ErasureSpec(**SPEC))
+            pushing = pool.submit(push, engine, cases)
+            eventually(is_waiting)
+        with pytest.raises(BadInputError, match="an admin has erased this case"):
+            pushing.result()
+    assert columns_with(database_url, MARKER) == set()
