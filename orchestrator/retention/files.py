@@ -2,7 +2,9 @@
 
 import gzip
 import json
+import re
 from collections.abc import Iterator
+from functools import cache, partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,10 +13,14 @@ from orchestrator.retention import traces
 from orchestrator.retention.gaps import NOT_ERASED
 from orchestrator.retention.subject import Subject
 from orchestrator.retention.views import ERASED
+from orchestrator.testsets.attachments import ATTACHMENT_PATHS
+from orchestrator.testsets.cases import Case
+from orchestrator.testsets.graders import Function
 from orchestrator.testsets.reading import ENVIRONMENT, MANIFEST
+from orchestrator.testsets.store import StoredTestSet
 from orchestrator.testsets.tables import cases
 from orchestrator.versions.notices import NoticeLog
-from orchestrator.versions.store import keep_blob, load_blob
+from orchestrator.versions.store import keep_blob, load, load_blob
 from orchestrator.versions.tables import blobs, version_files, versions
 
 _GZIP_HEADER_BYTES = 10
@@ -23,10 +29,13 @@ _GZIP_HEADER_BYTES = 10
 def erase_files(db: sa.Connection, subject: Subject) -> tuple[list[str], list[str]]:
     """The paths that went, and the files that hold the case too but have to stay."""
     gone, remaining = set(), set()
+    graded_with = cache(partial(_read_by_graders, db))
     for file in _holding(db, subject):
         place = f"{file.path} in {file.name}@{file.number}"
         if file.version_id not in subject.version_ids:
             remaining.add(f"{place}, which is another {file.kind.replace('_', ' ')}")
+        elif file.path in graded_with(file.version_id):
+            remaining.add(f"{place}, which a grader can read")
         elif _is_needed(db, file):
             remaining.add(f"{place}, which other cases need")
         else:
@@ -77,6 +86,25 @@ def _with_words(db: sa.Connection, files: sa.Select[str], spelled: list[bytes]) 
         content = load_blob(db, blob_hash)
         if any(spelling in content for spelling in spelled) or traces.in_workbook(content, spelled):
             yield blob_hash
+
+
+def _read_by_graders(db: sa.Connection, version_id: int) -> set[str]:
+    """Its schemas. A Python grader is given every file but images and PDFs, and may open any."""
+    content = StoredTestSet.model_validate(load(db, version_id).content)
+    if not _has_function(db, version_id, content):
+        return set(content.needs.schemas)
+    paths = db.scalars(sa.select(version_files.c.path).filter_by(version_id=version_id))
+    return {*content.needs.schemas, *(one for one in paths if not re.search(ATTACHMENT_PATHS, one.lower()))}
+
+
+def _has_function(db: sa.Connection, version_id: int, content: StoredTestSet) -> bool:
+    if any(isinstance(grader, Function) for grader in content.manifest.grading.graders):
+        return True
+    likely = sa.cast(cases.c.body, sa.Text).contains('"python"')
+    query = sa.select(cases.c.body).where(cases.c.version_id == version_id, likely, NOT_ERASED)
+    with db.scalars(query, execution_options={"yield_per": 50}) as bodies:
+        graders = (grader for body in bodies for grader in Case.model_validate(body).expected.all_graders())
+        return any(isinstance(grader, Function) for grader in graders)
 
 
 def _is_needed(db: sa.Connection, file: Any) -> bool:

@@ -338,3 +338,42 @@ def test_a_push_of_known_content_waits_for_an_erasure_and_is_refused(engine, dat
         with pytest.raises(BadInputError, match="an admin has erased this case"):
             pushing.result()
     assert columns_with(database_url, MARKER) == set()
+
+
+LOOKS_UP = {"type": "python", "function": "grade.py:is_right"}
+MISFITS = {"type": "json_schema", "schema": "shape.json", "negate": True}
+GRADE = """
+import json, pathlib
+
+def is_right(input, output):
+    return json.loads(pathlib.Path(__file__).with_name("answers.json").read_text())[input] == output
+"""
+KEPT_FOR_PYTHON = ["answers.json", "shape.json"]
+
+
+@pytest.mark.parametrize(
+    ("name", "for_all", "for_odile", "for_ann", "kept"),
+    [
+        ("by-case", [], [], [LOOKS_UP], KEPT_FOR_PYTHON),
+        ("by-manifest", [LOOKS_UP], [], [], KEPT_FOR_PYTHON),
+        ("by-schema", [], [], [MISFITS], ["shape.json"]),
+        ("by-nobody", [], [LOOKS_UP], [], []),
+    ],
+)
+def test_a_file_that_a_grader_can_read_stays(service, name, for_all, for_odile, for_ann, kept):
+    asked = f"Is {MARKER} of {name} a word?"
+    cases = asking(odile=asked, ann="python")
+    cases[0]["expected"]["graders"], cases[1]["expected"]["graders"] = for_odile, for_ann
+    holding = {
+        "answers.json": json.dumps({asked: "yes", "python": "yes"}),
+        "scan.PDF": asked,
+        "shape.json": json.dumps({"const": asked}),
+    }
+    manifest = {"import": {"file": "cases.jsonl"}, "grading": {"graders": for_all}}
+    others = {"cases.jsonl": jsonl(cases), "test-set.yaml": json.dumps(manifest), "grade.py": GRADE}
+    service.push(name, holding | others)
+
+    extent = ok(service.http.post(f"/v1/test-sets/{name}/erasures", json=SPEC))["extent"]
+    assert extent["files"] == [path for path in holding if path not in kept]
+    assert extent["remaining"] == [f"{path} in {name}@1, which a grader can read" for path in kept]
+    assert [trial["status"] for trial in service.trials(service.run(name)["job_id"])] == ["passed"]
