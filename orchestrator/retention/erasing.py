@@ -10,7 +10,7 @@ from orchestrator.recordings.tables import recorded_trials
 from orchestrator.retention import transcripts
 from orchestrator.retention.files import erase_files, erase_notices
 from orchestrator.retention.gaps import NOT_ERASED, input_digest
-from orchestrator.retention.mentions import erase_mentions
+from orchestrator.retention.mentions import erase_mentions, has_any
 from orchestrator.retention.reviewed import erase_reviewed
 from orchestrator.retention.subject import Subject, find, require_idle
 from orchestrator.retention.tables import erased_cases, erasures
@@ -32,7 +32,7 @@ def erase(db: sa.Connection, caller: Caller, name: str, spec: ErasureSpec) -> Er
     erase_mentions(db, subject)
     _empty_cases(db, subject)
     erase_notices(db, subject)
-    candidates = erase_reviewed(db, subject)
+    candidates, live_replies = erase_reviewed(db, subject)
     files, files_left = erase_files(db, subject)
     recordings, recordings_left = _erase_recordings(db, subject)
     for start in range(0, len(subject.trial_ids), 1000):
@@ -41,6 +41,7 @@ def erase(db: sa.Connection, caller: Caller, name: str, spec: ErasureSpec) -> Er
         versions=[row.number for row in subject.rows],
         trials=len(subject.trial_ids),
         candidates=candidates,
+        live_replies=live_replies,
         files=files,
         recordings=recordings,
         remaining=[*_copies(db, subject), *files_left[:_MOST_LISTED], *recordings_left],
@@ -113,10 +114,9 @@ def _erase_recordings(db: sa.Connection, subject: Subject) -> tuple[list[str], l
 
 def _copies(db: sa.Connection, subject: Subject) -> list[str]:
     """Other cases of the project that say the same. They have scores of their own, so an admin decides."""
-    text = sa.cast(cases.c.body, sa.Text)
     alike = sa.or_(
         cases.c.input_hash.in_({row.input_hash for row in subject.rows}),
-        *(sa.func.strpos(text, phrase) > 0 for phrase in subject.phrases[:3]),
+        has_any(cases.c.body, subject.phrases[:3]),
     )
     query = sa.select(versions.c.name, cases.c.case_id).join_from(cases, versions).distinct()
     query = query.where(versions.c.project == subject.project, NOT_ERASED, alike)

@@ -14,8 +14,8 @@ from orchestrator.reviews.candidates import row_of
 from orchestrator.reviews.tables import candidates, judgements, labels, reviews
 
 
-def erase_reviewed(db: sa.Connection, subject: Subject) -> int:
-    """Gives the number of candidates that went."""
+def erase_reviewed(db: sa.Connection, subject: Subject) -> tuple[int, int]:
+    """Gives the numbers of candidates and of live replies that went."""
     ids = sa.any_(sa.literal(subject.trial_ids, sa.ARRAY(sa.BigInteger)))
     its = (reviews.c.trial_id == ids) | has_any(reviews.c.reply, subject.phrases)
     found = db.execute(
@@ -35,13 +35,13 @@ def erase_reviewed(db: sa.Connection, subject: Subject) -> int:
         if body["id"] == subject.case_id
         or (status != "accepted" and (replaces == subject.case_id or alike or number in made))
     ]
-    _erase(db, subject.project, doomed, candidate_by_review, subject.trial_ids)
+    replies = _erase(db, subject.project, doomed, candidate_by_review, subject.trial_ids)
     # By the case's id, since a label outlives its trial.
     of_case = {"project": subject.project, "test_set": subject.test_set, "case_id": subject.case_id}
     db.execute(sa.update(labels).filter_by(**of_case).values(note=None))
     judged = judgements.c.label_id.in_(sa.select(labels.c.id).filter_by(**of_case))
     db.execute(sa.update(judgements).where(judged).values(condition=ERASED))
-    return len(doomed)
+    return len(doomed), replies
 
 
 def erase_candidate(db: sa.Connection, caller: Caller, candidate_id: int) -> None:
@@ -61,11 +61,13 @@ def _erase(
     candidate_ids: Collection[int],
     review_ids: Collection[int],
     trial_ids: Collection[int],
-) -> None:
+) -> int:
+    """Gives the number of live replies that went."""
     sources = sa.select(reviews.c.id).where(reviews.c.candidate_id.in_(candidate_ids))
     review_ids = {*review_ids, *db.scalars(sources)}
     db.execute(sa.update(labels).where(labels.c.review_id.in_(review_ids)).values(note=None))
-    db.execute(sa.delete(reviews).where(reviews.c.id.in_(review_ids), reviews.c.source == "live"))
+    live = sa.delete(reviews).where(reviews.c.id.in_(review_ids), reviews.c.source == "live")
+    replies = db.execute(live).rowcount
     db.execute(sa.delete(candidates).where(candidates.c.id.in_(candidate_ids)))
     # A review is at /reviews/ID in the API, and at /review/ID in the web app.
     named = {"candidates": candidate_ids, "reviews": review_ids, "review": review_ids, "trials": trial_ids}
@@ -78,3 +80,4 @@ def _erase(
         .where(posted | (about == sa.any_(sa.literal(addresses, sa.ARRAY(sa.Text)))))
         .values(request=ERASED)
     )
+    return replies

@@ -10,8 +10,7 @@ from orchestrator.choosing.tables import comparison_jobs, comparisons
 from orchestrator.errors import ConflictError, NotFoundError
 from orchestrator.jobs.tables import jobs
 from orchestrator.retention.gaps import NOT_ERASED, hold_test_set
-from orchestrator.retention.traces import phrases_of
-from orchestrator.testsets.cases import Case
+from orchestrator.retention.phrases import own_phrases
 from orchestrator.testsets.tables import cases
 from orchestrator.trials.tables import OF_JOB, grades, trials
 from orchestrator.versions import store
@@ -54,7 +53,7 @@ def find(db: sa.Connection, caller: Caller, name: str, case_id: str) -> Subject:
         case_id=case_id,
         version_ids=version_ids,
         rows=rows,
-        phrases=_own_phrases(db, rows),
+        phrases=own_phrases(db, rows),
         job_ids=sorted({trial.job_id for trial in ran}),
         trial_ids=[trial.id for trial in ran],
     )
@@ -85,18 +84,3 @@ def _trials(db: sa.Connection, project: str, version_ids: list[int], case_id: st
         .where(jobs.c.test_set_id.in_(version_ids) | jobs.c.graded_against_id.in_(version_ids) | graded)
     )
     return list(db.execute(query.order_by(trials.c.id)))
-
-
-def _own_phrases(db: sa.Connection, rows: list[Any]) -> list[str]:
-    """A system prompt or a form's heading is in many cases. A copy or two of the case is no such thing."""
-    newest = rows[-1]
-    phrases = dict.fromkeys(one for row in rows for one in phrases_of(Case.model_validate(row.body)))
-    others = sa.select(cases.c.case_id).where(
-        cases.c.version_id == newest.version_id, cases.c.case_id != newest.case_id
-    )
-    text = sa.cast(cases.c.body, sa.Text)
-    return [
-        phrase
-        for phrase in phrases
-        if not db.execute(others.where(sa.func.strpos(text, phrase) > 0).offset(2).limit(1)).first()
-    ]

@@ -38,6 +38,7 @@ class Extent(Value):
     versions: list[int]
     trials: int
     candidates: int = 0
+    live_replies: int = 0
     files: list[str] = []
     recordings: list[str] = []
     remaining: list[str] = []

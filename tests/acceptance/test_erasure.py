@@ -19,8 +19,8 @@ from orchestrator.database.schema import metadata
 from orchestrator.errors import BadInputError
 from orchestrator.retention import erasing
 from orchestrator.retention.views import ErasureSpec
-from orchestrator.reviews import accepting, candidates
-from orchestrator.reviews.spec import AcceptSpec, CandidateSpec
+from orchestrator.reviews import accepting, candidates, sampling
+from orchestrator.reviews.spec import AcceptSpec, CandidateSpec, ReplySpec
 from orchestrator.testsets import store
 from tests import media
 from tests.migration.reading import api_on, read_everything
@@ -202,6 +202,7 @@ def test_an_erased_case_leaves_its_scores_and_an_audit_entry_and_nothing_else(ow
         "versions": [1, 2],
         "trials": 6,
         "candidates": 2,
+        "live_replies": 0,
         "files": ["letter.pdf", "raw/inbox.csv", "raw/inbox.xlsx"],
         "recordings": ["replies@1"],
         "remaining": [
@@ -377,3 +378,80 @@ def test_a_file_that_a_grader_can_read_stays(service, name, for_all, for_odile, 
     assert extent["files"] == [path for path in holding if path not in kept]
     assert extent["remaining"] == [f"{path} in {name}@1, which a grader can read" for path in kept]
     assert [trial["status"] for trial in service.trials(service.run(name)["job_id"])] == ["passed"]
+
+
+PROMPT = "You are the intake assistant of Acme Ltd."
+OWN, ANN, BOB, EVE = (f"{name} wants a refund" for name in (f"Odile {MARKER}", "Ann", "Bob", "Eve"))
+RULES = "\n".join(f"Rule {n} is a good deal longer than what any customer says." for n in range(50))
+
+
+def chat(text, prompt=PROMPT):
+    return [{"role": "system", "content": prompt}, {"role": "user", "content": text}]
+
+
+def headed(text, heading=PROMPT + "\n"):
+    return heading + text
+
+
+WORDINGS = {
+    # The inputs of each version, of which the first is erased; a copy of it; and what is somebody else's.
+    "one case": ([[chat(OWN)]], OWN, chat(EVE)),
+    "two cases": ([[chat(OWN), chat(ANN)]], OWN, chat(EVE)),
+    "three cases": ([[chat(OWN), chat(ANN), chat(BOB)]], OWN, chat(EVE)),
+    "no other prompt": ([[chat(OWN), ANN]], OWN, chat(EVE)),
+    "two prompts": ([[chat(OWN), chat(ANN), chat(BOB, "Be brief.")]], OWN, chat(EVE)),
+    "an older prompt": (
+        [[chat(OWN), chat(ANN)], [chat(OWN, "Be brief."), chat(ANN, "Be brief.")]],
+        OWN,
+        chat(EVE),
+    ),
+    "a prompt about the customer": (
+        [[chat("Hi.", headed(OWN)), chat("Hello.", headed(ANN))]],
+        OWN,
+        chat("Hi.", headed(EVE)),
+    ),
+    "a heading": ([[headed(OWN), headed(ANN), headed(BOB)]], OWN, headed(EVE)),
+    "a heading of many lines": ([[headed(one, RULES + "\n") for one in (OWN, ANN)]], OWN, RULES),
+    "a heading on the same line": (
+        [[headed(one, PROMPT * 3) for one in (OWN, ANN)]],
+        headed(OWN, PROMPT * 3),
+        headed(EVE, PROMPT * 3),
+    ),
+    "a heading and a word": ([[headed("Odile"), headed("Ann")]], headed("Odile"), headed("Eve")),
+    "the other is a copy": ([[OWN, f"Again: {OWN}"]], OWN, EVE),
+    "the other is a copy with another prompt": ([[chat(OWN), chat(OWN, "Be brief.")]], OWN, EVE),
+    "one other is a copy": ([[chat(OWN), chat(OWN), chat(ANN)]], OWN, chat(EVE)),
+    "one other has the same line": ([[f"{OWN}\nToday.", f"{OWN}\nSoon.", ANN]], OWN, EVE),
+}
+
+
+@pytest.mark.parametrize(("pushes", "copy", "unrelated"), WORDINGS.values(), ids=WORDINGS)
+def test_only_what_has_a_cases_own_words_goes_with_it(engine, pushes, copy, unrelated):
+    for own, *others in pushes:
+        push(engine, asking(odile=own, **{f"c{n}": other for n, other in enumerate(others)}))
+    with engine.begin() as db:
+        for said in (copy, unrelated):
+            candidates.post(db, ADMIN, "forms", CandidateSpec(input=said, confirmed={"urgent": True}))
+            sampling.offer_reply(db, ADMIN, "forms", ReplySpec(input=said, output="Done.", rate=1))
+    foreseen = erasing.dry_run(engine, ADMIN, "forms", ErasureSpec(**SPEC))
+    assert (foreseen.candidates, foreseen.live_replies) == (1, 1)
+    with engine.begin() as db:
+        assert erasing.erase(db, ADMIN, "forms", ErasureSpec(**SPEC)).extent == foreseen
+        left = "SELECT body -> 'input' FROM candidates UNION ALL SELECT reply -> 'input' FROM reviews"
+        assert db.exec_driver_sql(left).scalars().all() == [unrelated] * 2
+
+
+def test_a_case_that_was_erased_does_not_make_a_heading_look_rare(engine):
+    push(engine, asking(odile=headed(OWN), ann=headed(ANN), bob=headed(BOB)))
+    with engine.begin() as db:
+        sampling.offer_reply(db, ADMIN, "forms", ReplySpec(input=headed(EVE), output="Done.", rate=1))
+        for case_id in ("ann", "odile"):
+            spec = ErasureSpec(case_id=case_id, reason="Asked.")
+            assert erasing.erase(db, ADMIN, "forms", spec).extent.live_replies == 0
+
+
+def test_the_command_counts_the_live_replies_that_would_go(service, trialyard):
+    said = "Where is the parcel for Marrowby?"
+    service.push("parcels", {"cases.jsonl": jsonl(asking(parcel=said))})
+    ok(service.http.post("/v1/test-sets/parcels/replies", json={"input": said, "output": "Here.", "rate": 1}))
+    assert "Candidates 0 Live replies 1 " in trialyard("erase", "parcels", "parcel", "--reason", "Asked.")

@@ -111,6 +111,7 @@ def _require_embedded(data_dir: Path | None) -> None:
 def _print_extent(extent: Extent) -> None:
     listed = {"Versions": map(str, extent.versions), "Files": extent.files, "Recordings": extent.recordings}
     rows = [(label, ", ".join(names) or "none") for label, names in listed.items()]
-    pairs([*rows, ("Trials", f"{extent.trials:,}"), ("Candidates", f"{extent.candidates:,}")])
+    counts = {"Trials": extent.trials, "Candidates": extent.candidates, "Live replies": extent.live_replies}
+    pairs([*rows, *((label, f"{count:,}") for label, count in counts.items())])
     for place in extent.remaining:
         say(f"Left as it is: {place}.", "yellow")
