@@ -7,14 +7,13 @@ import signal
 import threading
 import time
 from contextlib import closing, suppress
-from typing import cast
 
 import psycopg
 import sqlalchemy as sa
 import structlog
 
 from orchestrator import logs
-from orchestrator.database.engine import OUTAGES, brief, connect, describe_outage, statement
+from orchestrator.database.engine import OUTAGES, brief, connect, describe_outage, driver_of, statement
 from orchestrator.database.migrate import require_current
 from orchestrator.jobs import ending
 from orchestrator.testsets import checks
@@ -81,7 +80,7 @@ class Scheduler:
     def _serve(self, leaving: threading.Event, reap_after: float) -> None:
         with statement(self._engine) as listener:
             listener.execute(sa.text(f"LISTEN {queue.CHANNEL}"))
-            driver = cast(psycopg.Connection, listener.connection.driver_connection)
+            driver = driver_of(listener)
             try:
                 while not leaving.is_set():
                     self._tick(reap=time.monotonic() >= reap_after)

@@ -4,6 +4,7 @@ Each worker has a queue of its own. On a shared one, a busy worker would prefetc
 """
 
 import os
+import uuid
 from typing import Any
 from urllib.parse import quote
 
@@ -45,7 +46,6 @@ class Wakeups:
                 "max_retries": 0,
             },
             task_ignore_result=True,
-            task_publish_retry=False,
             # With a limit, a thread's acknowledgement waits for the consumer loop's next turn, up to seconds.
             worker_prefetch_multiplier=0,
             worker_enable_remote_control=False,
@@ -56,7 +56,9 @@ class Wakeups:
     def send(self, worker_id: str, count: int = 1) -> None:
         with self.app.producer_or_acquire() as producer:
             for _ in range(count):
-                self.app.send_task(TASK, queue=queue_of(worker_id), producer=producer, ignore_result=True)
+                # The least message of Celery's protocol 2, at half the cost of `send_task`.
+                headers = {"task": TASK, "id": str(uuid.uuid4())}
+                producer.publish(((), {}, {}), routing_key=queue_of(worker_id), headers=headers)
 
     def waiting(self, worker_id: str) -> int:
         return self._redis.llen(queue_of(worker_id))

@@ -6,6 +6,7 @@ from decimal import Decimal
 import sqlalchemy as sa
 
 from orchestrator.calls.tables import budgets
+from orchestrator.database.routine import Routine
 from orchestrator.work.lease import HELD, Lease, LeaseLostError
 
 
@@ -27,12 +28,13 @@ _BALANCES = sa.text("""
 
 _CLOSING = "EXISTS (SELECT FROM jobs WHERE id = units.job_id AND closing IS NOT NULL)"
 
-_ADMIT_IF_AMPLE = sa.text(f"""
+_ADMIT_IF_AMPLE = Routine(f"""
     UPDATE units SET admitted = true
     WHERE {HELD} AND NOT {_CLOSING}
       AND (SELECT least(:at_most, dearest_trial_usd + :first_call) FROM budgets WHERE job_id = :job)
           * (SELECT count(*) FROM units WHERE job_id = :job AND worker_id IS NOT NULL)
           <= (SELECT min(limit_usd - spent_usd) FROM ({_BALANCES.text}) balances)
+    RETURNING id
 """)
 
 
@@ -46,7 +48,7 @@ def admit_if_ample(
 ) -> bool:
     """`admit`, where there is room for all that are leased. It spares the lock that every call waits for."""
     terms = {"job": job_id, "first_call": first_call, "at_most": at_most}
-    return bool(db.execute(_ADMIT_IF_AMPLE, lease.fence | terms).rowcount)
+    return _ADMIT_IF_AMPLE.first(db, lease.fence | terms) is not None
 
 
 def admit(db: sa.Connection, lease: Lease, job_id: str, *, first_call: Decimal, at_most: Decimal) -> bool:

@@ -9,11 +9,12 @@ import sqlalchemy as sa
 
 from orchestrator.calls.messages import Reply, Usage
 from orchestrator.calls.tables import calls
+from orchestrator.database.routine import Routine
 from orchestrator.pipelines.steps import GRADING_STEPS
 from orchestrator.text import storable
 from orchestrator.work.lease import HELD, Lease, LeaseLostError
 
-_RESERVE = sa.text(f"""
+_RESERVE = Routine(f"""
     WITH unit AS (
         UPDATE units SET lease_until = now() + make_interval(secs => :seconds)
         WHERE {HELD} AND NOT EXISTS (SELECT FROM jobs WHERE id = units.job_id AND closing = 'halt')
@@ -37,7 +38,7 @@ _OUTCOME = """
     cache_read_tokens = :cache_read, cache_write_tokens = :cache_write
 """
 
-_SETTLE = sa.text(f"""
+_SETTLE = Routine(f"""
     WITH call AS (
         UPDATE calls SET state = :state, reply = CAST(:reply AS json), fault = :fault,
                          served_model = :served_model, latency_ms = :latency_ms, {_OUTCOME}
@@ -46,7 +47,7 @@ _SETTLE = sa.text(f"""
     UPDATE budgets SET reserved_usd = budgets.reserved_usd - coalesce(call.reserved_usd, 0),
                        spent_usd = spent_usd + coalesce(call.cost_usd, 0),
                        unpriced = unpriced OR call.cost_usd IS NULL
-    FROM call WHERE job_id = :job
+    FROM call WHERE job_id = :job RETURNING job_id
 """)
 
 # The stored report goes too, to be built again with the real figure.
@@ -125,7 +126,7 @@ class History:
 def reserve(db: sa.Connection, lease: Lease, entry: Entry) -> int | None:
     """Write the call and debit its worst case, or neither. None when the budget has no room now."""
     values = vars(entry) | lease.fence | {"seconds": lease.seconds, "debit": entry.reserved or Decimal(0)}
-    row = db.execute(_RESERVE, values).first()
+    row = _RESERVE.first(db, values)
     if row is None:
         raise LeaseLostError
     call_id: int | None = row.id
@@ -144,7 +145,7 @@ def settle(db: sa.Connection, job_id: str, call_id: int, outcome: Outcome) -> bo
         "served_model": storable(reply.served_model, 200) if reply and reply.served_model else None,
         "latency_ms": outcome.latency_ms,
     }
-    return bool(db.execute(_SETTLE, values).rowcount)
+    return _SETTLE.first(db, values) is not None
 
 
 def correct(db: sa.Connection, job_id: str, call_id: int, outcome: Outcome) -> None:

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import cast
 
+import psycopg
 import sqlalchemy as sa
 import tenacity
 
@@ -39,6 +41,7 @@ def connect(url: str, *, pool_size: int = 5, pre_ping: bool = True) -> sa.Engine
         # An overflow connection is closed after one use, and opening it costs more than many statements.
         pool_size=pool_size + _SPARE_CONNECTIONS,
         max_overflow=0,
+        pool_use_lifo=True,
         pool_pre_ping=pre_ping,
         json_serializer=dump_json,
         hide_parameters=True,
@@ -47,8 +50,16 @@ def connect(url: str, *, pool_size: int = 5, pre_ping: bool = True) -> sa.Engine
     return engine
 
 
+def driver_of(db: sa.Connection) -> psycopg.Connection:
+    return cast(psycopg.Connection, db.connection.driver_connection)
+
+
+def is_stale(error: BaseException) -> bool:
+    return getattr(error, "sqlstate", None) in _STALE_CONNECTION
+
+
 def _as_outage(context: sa.engine.ExceptionContext) -> Exception | None:
-    if getattr(context.original_exception, "sqlstate", None) not in _STALE_CONNECTION:
+    if not is_stale(context.original_exception):
         return None
     context.is_disconnect = True
     return sa.exc.OperationalError(None, None, context.original_exception)
@@ -66,7 +77,16 @@ def brief(engine: sa.Engine) -> Iterator[sa.Connection]:
 def statement(engine: sa.Engine) -> Iterator[sa.Connection]:
     """A connection on which each statement commits by itself, so no lock outlives a round trip."""
     with engine.connect() as db:
-        yield db.execution_options(isolation_level="AUTOCOMMIT")
+        # Setting this through SQLAlchemy takes as long as a short statement does.
+        driver = driver_of(db)
+        driver.autocommit = True
+        try:
+            yield db
+        finally:
+            try:
+                driver.autocommit = False
+            except psycopg.Error:
+                db.invalidate()
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from typing import Literal
 import sqlalchemy as sa
 
 from orchestrator.access.caller import Caller
-from orchestrator.database.engine import brief
+from orchestrator.database.engine import brief, statement
 from orchestrator.jobs import follow_ups
 from orchestrator.jobs.queries import count_trials, job_row
 from orchestrator.jobs.tables import jobs
@@ -14,6 +14,16 @@ from orchestrator.work import queue
 from orchestrator.work.tables import units
 
 StopKind = Literal["budget", "bad_key", "unknown_model", "quota", "overrun"]
+
+_WORK = sa.exists().where(units.c.job_id == jobs.c.id)
+# One test for each partial index, as there is none over all of a job's units.
+_IDLE = (
+    ~_WORK.where(units.c.worker_id.is_(None))
+    & ~_WORK.where(units.c.worker_id.is_not(None))
+    & jobs.c.backlog_after.is_(None)
+)
+_ACTIVE = sa.select(jobs.c.id, jobs.c.closing, jobs.c.stop_kind).where(jobs.c.finished_at.is_(None))
+_MAYBE_ENDED = _ACTIVE.where(jobs.c.closing.is_not(None) | _IDLE)
 
 
 def cancel(db: sa.Connection, caller: Caller, job_id: str) -> None:
@@ -47,22 +57,17 @@ def stop(db: sa.Connection, job_id: str, revision: int, kind: StopKind, cause: s
 
 def close_ended(engine: sa.Engine) -> None:
     """Skip what a stopped job will never run, and close each job that has no work left."""
-    work = sa.exists().where(units.c.job_id == jobs.c.id)
-    # One test for each partial index, as there is none over all of a job's units.
-    idle = ~work.where(units.c.worker_id.is_(None)) & ~work.where(units.c.worker_id.is_not(None))
-    idle &= jobs.c.backlog_after.is_(None)
-    active = sa.select(jobs.c.id, jobs.c.closing, jobs.c.stop_kind).where(jobs.c.finished_at.is_(None))
-    with engine.connect() as db:
-        candidates = db.scalars(active.where(jobs.c.closing.is_not(None) | idle)).all()
+    with statement(engine) as db:
+        candidates = db.scalars(_MAYBE_ENDED).all()
     for job_id in candidates:
         with brief(engine) as db:
-            this = active.where(jobs.c.id == job_id)
+            this = _ACTIVE.where(jobs.c.id == job_id)
             job = db.execute(this.with_for_update(key_share=True, skip_locked=True)).first()
             if job is None:
                 continue
             if job.closing:
                 queue.skip_trials(db, job_id, job.stop_kind, running_too=False)
-            if db.execute(this.where(idle)).first() and (job.stop_kind or not follow_ups.add(db, job_id)):
+            if db.execute(this.where(_IDLE)).first() and (job.stop_kind or not follow_ups.add(db, job_id)):
                 _close(db, job_id, job.stop_kind)
 
 

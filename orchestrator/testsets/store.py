@@ -12,6 +12,7 @@ from orchestrator.access.caller import Caller
 from orchestrator.calls.messages import Tool
 from orchestrator.database.bulk import copy_rows
 from orchestrator.database.pages import Window, read_page
+from orchestrator.database.routine import Routine
 from orchestrator.dependencies.locking import lock_all
 from orchestrator.dependencies.locks import Lock, Purpose
 from orchestrator.dependencies.reading import FILE, beside
@@ -164,14 +165,12 @@ def clock_files(manifest: Manifest) -> dict[str, bytes]:
 
 
 def load_case(db: sa.Connection, version_id: int, case_id: str) -> StoredCase:
-    row = db.execute(_CASE, {"version": version_id, "case": case_id}).one()
+    row = _CASE.first(db, {"version": version_id, "case": case_id})
     end_state = row.end_state and EndState.model_validate(row.end_state)
     return StoredCase(Case.model_validate(row.body), end_state, Attached.model_validate(row.attached or {}))
 
 
-_CASE = sa.select(cases.c.body, cases.c.end_state, cases.c.attached).where(
-    cases.c.version_id == sa.bindparam("version"), cases.c.case_id == sa.bindparam("case")
-)
+_CASE = Routine("SELECT body, end_state, attached FROM cases WHERE version_id = :version AND case_id = :case")
 
 
 def list_cases(db: sa.Connection, caller: Caller, reference: str, window: Window) -> Page[Case]:

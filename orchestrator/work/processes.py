@@ -12,9 +12,20 @@ from sqlalchemy.dialects.postgresql import insert
 
 from orchestrator.providers.catalogue import Offer
 from orchestrator.sandboxes.offer import SandboxOffer
-from orchestrator.work.tables import processes, units
+from orchestrator.work.tables import processes
 
 _ALIVE = processes.c.alive_until > sa.func.now()
+
+_VACANCIES = sa.text("""
+    SELECT id, slots - coalesce(held, 0) AS free, providers FROM processes LEFT JOIN (
+        SELECT worker_id, count(*) AS held FROM units WHERE worker_id IS NOT NULL GROUP BY worker_id
+    ) busy ON worker_id = id
+    WHERE alive_until > now() AND slots > coalesce(held, 0)
+""")
+
+_STAY_ALIVE = sa.text(
+    "UPDATE processes SET alive_until = now() + make_interval(secs => :seconds) WHERE id = :id"
+)
 
 
 @dataclass(frozen=True)
@@ -35,8 +46,8 @@ class Vacancy:
 
 def announce(db: sa.Connection, process: Process, seconds: float) -> None:
     """Say that the process will be alive for this long. Zero says that it has left."""
-    until = {"alive_until": sa.func.now() + timedelta(seconds=seconds)}
-    if not db.execute(sa.update(processes).where(processes.c.id == process.id).values(until)).rowcount:
+    if not db.execute(_STAY_ALIVE, {"id": process.id, "seconds": seconds}).rowcount:
+        until = {"alive_until": sa.func.now() + timedelta(seconds=seconds)}
         offers = [offer.model_dump(mode="json") for offer in process.offers]
         row = {"id": process.id, "role": process.role, "slots": process.slots, "providers": offers}
         row["sandbox"] = process.sandbox and process.sandbox.model_dump(mode="json")
@@ -53,19 +64,8 @@ def count_slots(db: sa.Connection) -> int:
 
 
 def vacancies(db: sa.Connection) -> list[Vacancy]:
-    busy = (
-        sa.select(units.c.worker_id, sa.func.count().label("n"))
-        .where(units.c.worker_id.is_not(None))
-        .group_by(units.c.worker_id)
-        .subquery()
-    )
-    free = processes.c.slots - sa.func.coalesce(busy.c.n, 0)
-    query = (
-        sa.select(processes.c.id, free.label("free"), processes.c.providers)
-        .outerjoin(busy, busy.c.worker_id == processes.c.id)
-        .where(_ALIVE, free > 0)
-    )
-    return [Vacancy(r.id, r.free, [offer["name"] for offer in r.providers]) for r in db.execute(query)]
+    rows = db.execute(_VACANCIES)
+    return [Vacancy(row.id, row.free, [offer["name"] for offer in row.providers]) for row in rows]
 
 
 def offers_by_worker(db: sa.Connection) -> tuple[list[list[Offer]], bool]:

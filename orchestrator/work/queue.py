@@ -11,6 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestrator.calls import journal
+from orchestrator.database.routine import Routine
 from orchestrator.grading.grade import Grade
 from orchestrator.targets.places import HAS_ROOM
 from orchestrator.testsets.tables import checks
@@ -32,7 +33,7 @@ _RUNNABLE_JOBS = (
 _READY = "worker_id IS NULL AND not_before <= now()"
 
 # Both branches and the lateral join are read lazily, so only the row that is taken gets locked.
-_CLAIM = sa.text(f"""
+_CLAIM = Routine(f"""
     WITH next AS (
         SELECT * FROM (
             SELECT id FROM units WHERE check_id IS NOT NULL AND {_READY}
@@ -81,13 +82,13 @@ _RENEW = sa.text("""
     FROM units LEFT JOIN jobs ON jobs.id = units.job_id WHERE units.id = ANY(:ids) AND worker_id = :worker
 """)
 
-_STORE_RECORD = sa.text(f"""
+_STORE_RECORD = Routine(f"""
     UPDATE trials SET record = CAST(:record AS json), cap = :cap, seconds = :seconds,
                       customer_messages = :customer, agent_messages = :agent, tool_calls = :tools
-    WHERE id = (SELECT trial_id FROM units WHERE {HELD} FOR UPDATE)
+    WHERE id = (SELECT trial_id FROM units WHERE {HELD} FOR UPDATE) RETURNING id
 """)
 
-_FINISH = sa.text(f"""
+_FINISH = Routine(f"""
     WITH unit AS (
         DELETE FROM units WHERE {HELD} RETURNING trial_id, job_id
     ), trial AS (
@@ -103,13 +104,16 @@ _FINISH = sa.text(f"""
         SELECT trial.id, revision, graded_against_id, :status, CAST(:body AS json)
         FROM trial JOIN jobs ON jobs.id = trial.job_id WHERE graded_against_id IS NOT NULL
     )
-    SELECT 1 FROM trial
+    SELECT id FROM trial
 """)
 
-_FINISH_CHECK = sa.text(f"""
+_FINISH_CHECK = Routine(f"""
     WITH unit AS (DELETE FROM units WHERE {HELD} RETURNING check_id)
     UPDATE checks SET result = CAST(:result AS json), fault = :fault FROM unit WHERE checks.id = unit.check_id
+    RETURNING checks.id
 """)
+
+_LOCK = Routine(f"SELECT id FROM units WHERE {HELD} FOR UPDATE")
 
 _RELEASE = sa.text(f"""
     WITH unit AS (
@@ -223,7 +227,7 @@ def claim(
 
     `db` must commit each statement, or the job would be locked after its unit.
     """
-    row = db.execute(_CLAIM, {"worker": worker_id, "providers": providers, "seconds": seconds}).first()
+    row = _CLAIM.first(db, {"worker": worker_id, "providers": providers, "seconds": seconds})
     if row is None:
         return None
     lease = Lease(row.id, row.attempt, row.faults, seconds)
@@ -330,7 +334,7 @@ def skip_trials(db: sa.Connection, job_id: str, category: str, *, running_too: b
 
 
 def _take_back(db: sa.Connection, held: TrialClaim | CheckClaim) -> None:
-    _fenced(db, sa.text(f"SELECT 1 FROM units WHERE {HELD} FOR UPDATE"), held.lease, {})
+    _fenced(db, _LOCK, held.lease, {})
     if isinstance(held, TrialClaim):
         journal.charge_open_calls(db, [held.trial_id])
 
@@ -342,6 +346,6 @@ def _give_up(db: sa.Connection, lease: Lease, category: str, cause: str, *, is_c
         finish(db, lease, Grade(status="error", category=category, cause=storable(cause)))
 
 
-def _fenced(db: sa.Connection, statement: sa.TextClause, lease: Lease, values: dict[str, Any]) -> None:
-    if not db.execute(statement, lease.fence | values).rowcount:
+def _fenced(db: sa.Connection, statement: Routine, lease: Lease, values: dict[str, Any]) -> None:
+    if statement.first(db, lease.fence | values) is None:
         raise LeaseLostError

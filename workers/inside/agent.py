@@ -102,6 +102,7 @@ class Agent:
         except ValueError as error:
             outcome = Outcome.refusal(f"the arguments are not a JSON object: {error}")
         else:
+            self._trial.wire.flush()  # The tool may never return.
             outcome = self._environment.call(name, arguments, by)
         return {
             "role": "tool",
@@ -115,7 +116,7 @@ class Agent:
         }
 
     def _record(self, **turn: object) -> None:
-        self._trial.wire.send({"type": "turn", "turn": turn})
+        self._trial.wire.post({"type": "turn", "turn": turn})
 
 
 def _as_object(value: object) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import os
 import resource
 import select
 import sys
+import time
 
 from . import endings, packages
 
@@ -96,8 +97,11 @@ def _limit(kind: int, value: int) -> None:
 def _watch(driver: int, memory: int, processes: int) -> int:
     door = select.poll()
     door.register(0, select.POLLHUP)
-    pause = _CALM_MS
+    pause, used = _CALM_MS, None
     while not door.poll(pause):
+        used, used_before = _processor_time(driver), used
+        if pause == _CALM_MS and used is not None and used == used_before:
+            continue  # The only process has not run, as while it waits for a model.
         pids = [name for name in os.listdir("/proc") if name.isdigit() and name != "1"]
         # The kernel's own limits are enough for a single process.
         pause = _CALM_MS
@@ -114,6 +118,13 @@ def _watch(driver: int, memory: int, processes: int) -> int:
             if ended[0] == driver:
                 return endings.of_child(ended[1])
     return endings.FAULT
+
+
+def _processor_time(process: int) -> int | None:
+    try:
+        return time.clock_gettime_ns(~process << 3 | 2)  # As clock_getcpuclockid numbers it.
+    except OSError:
+        return None
 
 
 def _usage(pid: str) -> tuple[int, int]:

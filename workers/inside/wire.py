@@ -50,7 +50,14 @@ class Wire:
         os.dup2(2, 1)
 
     def send(self, body: dict[str, Any], stream: int = 0) -> None:
+        self.post(body, stream)
+        self.flush()
+
+    def post(self, body: dict[str, Any], stream: int = 0) -> None:
+        """It goes with the next frame, which spares the worker a wake-up."""
         self._out.write(frame(stream, "".join(_encode(body, 0)).encode(errors="backslashreplace")))
+
+    def flush(self) -> None:
         self._out.flush()
 
     def receive(self) -> Any:

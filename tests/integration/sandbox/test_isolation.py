@@ -104,6 +104,7 @@ def test_the_standard_library_works_and_gives_the_same_results_each_time(backend
 
 
 FORK_SLEEPERS = "for _ in range(200):\n if os.fork() == 0: time.sleep(30); os._exit(0)"
+SPREAD = "for _ in range(4):\n if os.fork() == 0: held = b'x' * (80 << 20); break\ntime.sleep(30)"
 RUNAWAYS = {
     "one large allocation": ("192 MB of memory", "bytearray(1 << 30)"),
     "a state that grows": ("192 MB of memory", "for n in range(1000): state[str(n)] = 'x' * (n + 2**20)"),
@@ -111,10 +112,8 @@ RUNAWAYS = {
         "192 MB of memory",
         "try: bytearray(1 << 30)\nexcept MemoryError: raise ValueError('no')",
     ),
-    "memory spread over forks": (
-        "192 MB of memory",
-        "for _ in range(4):\n if os.fork() == 0: held = b'x' * (80 << 20); break\ntime.sleep(30)",
-    ),
+    "memory spread over forks": ("192 MB of memory", SPREAD),
+    "memory spread over forks after a rest": ("192 MB of memory", f"time.sleep(0.7)\n{SPREAD}"),
     "forks": ("12 processes", FORK_SLEEPERS),
     "forks whose error is caught": (
         "12 processes",
