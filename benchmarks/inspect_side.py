@@ -48,7 +48,7 @@ def run(trials: int, calls: int, at_once: int, in_docker: bool) -> int:
         max_samples=at_once,
         max_sandboxes=at_once,
     )
-    assert log.status == "success", log.error
+    assert log.status == "success", log.error.message
     return round(log.results.scores[0].metrics["accuracy"].value * trials)
 
 

@@ -2,6 +2,7 @@
 
 Each side first runs one trial, which is not timed. Trialyard is then timed from submission to report,
 with its sandbox, journal and grading; Inspect for its `eval` call, with a sandbox only for Docker.
+That workload needs root.
 
 Usage: python -m benchmarks.peer [WORKLOAD ...] [--alone]
 """
@@ -13,13 +14,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks.engine import compose, newer_engine
 from benchmarks.measuring import Timing, timed
 from benchmarks.stack import running
 from tests.beds import images
-from tests.beds.needs import conda, making, run
+from tests.beds.needs import making, run
 from tests.model_server import ModelServer, Say, Seen
 
 _INSPECT = "inspect-ai==0.3.298"
@@ -71,9 +74,7 @@ def _inspect(work: Workload) -> Timing:
             Path(folder, "compose.yaml").write_text(json.dumps({"services": {"default": box}}))
             plugins = Path(folder, ".docker", "cli-plugins")
             plugins.mkdir(parents=True)
-            (plugins / "docker-compose").symlink_to(
-                conda("compose-5", "docker-compose 5.*") / "bin/docker-compose"
-            )
+            (plugins / "docker-compose").symlink_to(compose())
         variables = os.environ | {
             "LOCAL_BASE_URL": f"{model.url}/v1",
             "LOCAL_API_KEY": "none",
@@ -117,12 +118,13 @@ def main() -> None:
     for name in options.workloads or WORKLOADS:
         work = WORKLOADS[name]
         print(f"{name}: {work}")
-        ours = _trialyard(work, options.workers)
-        _show("Trialyard", work, ours)
-        if not options.alone:
-            theirs = _inspect(work)
-            _show("Inspect", work, theirs)
-            print(f"  {theirs.seconds / ours.seconds:.2f} times Inspect's rate")
+        with newer_engine(images.python()) if work.in_docker else nullcontext():
+            ours = _trialyard(work, options.workers)
+            _show("Trialyard", work, ours)
+            if not options.alone:
+                theirs = _inspect(work)
+                _show("Inspect", work, theirs)
+                print(f"  {theirs.seconds / ours.seconds:.2f} times Inspect's rate")
 
 
 if __name__ == "__main__":
