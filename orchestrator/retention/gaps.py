@@ -13,6 +13,7 @@ from orchestrator.testsets.cases import Case
 from orchestrator.testsets.tables import cases
 from orchestrator.text import digest
 from orchestrator.trials.tables import OF_JOB, trials
+from orchestrator.versions.store import hold
 from orchestrator.versions.tables import versions
 
 NOT_ERASED = ~sa.exists().where(
@@ -81,12 +82,6 @@ def input_digest(case: Case) -> str:
     return digest([case.input, case.customer, case.attachments])
 
 
-def hold_test_set(db: sa.Connection, caller: Caller, name: str) -> None:
-    """Until this transaction ends, nobody else adds a version or erases a case. It is the lock of a push."""
-    key = sa.func.hashtextextended(f"{caller.project}/test_set/{name}", 0)
-    db.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
-
-
 def refuse_erased(
     db: sa.Connection, caller: Caller, name: str, file: str, pushed: Iterable[tuple[Case, int]]
 ) -> None:
@@ -94,7 +89,7 @@ def refuse_erased(
 
     The answer holds until this transaction ends, so each one that stores something of the push has to ask.
     """
-    hold_test_set(db, caller, name)
+    hold(db, caller, "test_set", name)
     named = (versions.c.project == caller.project) & (versions.c.name == name)
     query = sa.select(erased_cases.c.case_id, erased_cases.c.input_digest).join(versions).where(named)
     erased = {(row.case_id, row.input_digest) for row in db.execute(query)}

@@ -9,11 +9,12 @@ from orchestrator.access.caller import Caller
 from orchestrator.choosing.tables import comparison_jobs, comparisons
 from orchestrator.errors import ConflictError, NotFoundError
 from orchestrator.jobs.tables import jobs
-from orchestrator.retention.gaps import NOT_ERASED, hold_test_set
+from orchestrator.retention.gaps import NOT_ERASED
 from orchestrator.retention.phrases import own_phrases
 from orchestrator.testsets.tables import cases
 from orchestrator.trials.tables import OF_JOB, grades, trials
 from orchestrator.versions import store
+from orchestrator.versions.store import hold
 from orchestrator.versions.tables import versions
 
 
@@ -36,7 +37,7 @@ class Subject:
 def find(db: sa.Connection, caller: Caller, name: str, case_id: str) -> Subject:
     """Until this transaction ends, no version of the test set is added, and no job on it starts."""
     store.find(db, caller, "test_set", name)
-    hold_test_set(db, caller, name)
+    hold(db, caller, "test_set", name)
     named = sa.select(versions.c.id).filter_by(project=caller.project, kind="test_set", name=name)
     version_ids = list(db.scalars(named.order_by(versions.c.id).with_for_update()))
     its = sa.select(cases, versions.c.number).join(versions).where(cases.c.case_id == case_id)

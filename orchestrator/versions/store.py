@@ -65,6 +65,12 @@ class Draft:
     locks: Mapping[Purpose, Lock] = field(default_factory=dict)
 
 
+def hold(db: sa.Connection, caller: Caller, kind: Kind, name: str) -> None:
+    """Until this transaction ends, nobody else adds a version of that name or erases one of its cases."""
+    key = sa.func.hashtextextended(f"{caller.project}/{kind}/{name}", 0)
+    db.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
+
+
 def add(
     engine: sa.Engine,
     caller: Caller,
@@ -75,8 +81,7 @@ def add(
     """Store a version whole or not at all. `write_rows` adds what belongs to its kind."""
     named = _named(caller, draft.kind, draft.name)
     with engine.begin() as db:
-        lock = sa.func.hashtextextended(f"{caller.project}/{draft.kind}/{draft.name}", 0)
-        db.execute(sa.select(sa.func.pg_advisory_xact_lock(lock)))
+        hold(db, caller, draft.kind, draft.name)
         if known := with_hash(db, caller, draft.kind, draft.name, draft.hash):
             return known
         last = db.scalar(sa.select(sa.func.max(versions.c.number)).where(named)) or 0
