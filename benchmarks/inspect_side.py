@@ -1,6 +1,6 @@
 """Inspect AI's side of peer.py, which runs this in Inspect's own environment.
 
-It warms up on one sample, prints a line, waits for one, runs the workload, and prints how many passed.
+It warms up on a sample for each slot, prints a line, waits for one, runs, and prints how many passed.
 """
 
 import sys
@@ -54,7 +54,7 @@ def run(trials: int, calls: int, at_once: int, in_docker: bool) -> int:
 
 if __name__ == "__main__":
     trials, *rest = map(int, sys.argv[1:])
-    run(1, *rest)
+    run(rest[1], *rest)
     print("ready", flush=True)
     input()
     print(run(trials, *rest), flush=True)

@@ -1,6 +1,6 @@
 """Run the same workloads on Trialyard and on Inspect AI, against the same loopback model.
 
-Each side first runs one trial, which is not timed. Trialyard is then timed from submission to report,
+Each side first fills its slots once, which is not timed. Trialyard is then timed from submission to report,
 with its sandbox, journal and grading; Inspect for its `eval` call, with a sandbox only for Docker.
 That workload needs root.
 
@@ -55,7 +55,7 @@ def _trialyard(work: Workload, workers: int) -> Timing:
     settings = f'[sandbox]\nbackend = "docker"\nimage = "{images.python()}"' if work.in_docker else ""
     with running(work, workers=workers, concurrency=work.at_once // workers, settings=settings) as service:
         push = service.counter if work.calls > 1 else service.questions
-        service.run(push(workers))
+        service.run(push(work.at_once), budget_usd=1000)
         test_set = push(work.trials)
         with timed() as timing:
             report = service.run(test_set, budget_usd=1000)
@@ -87,7 +87,7 @@ def _inspect(work: Workload) -> Timing:
                 print(file=side.stdin, flush=True)
                 passed = next(line for line in side.stdout if line.strip().isdigit())
             print(file=side.stdin, flush=True)
-        assert (int(passed), len(model.requests)) == (work.trials, (work.trials + 1) * work.calls)
+        assert (int(passed), len(model.requests)) == (work.trials, (work.trials + work.at_once) * work.calls)
     return timing
 
 

@@ -37,7 +37,7 @@ def run(database_url: str, redis_url: str, alerting: Alerting, pulse: Pulse) -> 
     leaving = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: leaving.set())
-    engine = connect(database_url, pool_size=2, pre_ping=False)
+    engine = connect(database_url, pool_size=2, pre_ping=False, by_index=True)
     require_current(engine)
     with closing(Wakeups(redis_url)) as broker:
         scheduler = Scheduler(engine, broker, lease_seconds(), pulse)

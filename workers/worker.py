@@ -67,8 +67,10 @@ def run(
     wanted = _OPEN_FILES if most_files == resource.RLIM_INFINITY else min(most_files, _OPEN_FILES)
     resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most_files))
     with ExitStack() as stack:
-        engine = connect(database_url, pool_size=min(concurrency, _DATABASE_CONNECTIONS), pre_ping=False)
-        heartbeat_engine = connect(database_url, pool_size=1, pre_ping=False)
+        engine, heartbeat_engine = (
+            connect(database_url, pool_size=size, pre_ping=False, by_index=True)
+            for size in (min(concurrency, _DATABASE_CONNECTIONS), 1)
+        )
         stack.callback(engine.dispose)
         stack.callback(heartbeat_engine.dispose)
         require_current(engine)

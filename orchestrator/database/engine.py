@@ -26,7 +26,8 @@ outlasting_outages = tenacity.retry(
 """For a function that is safe to repeat, and too costly to give up on when Postgres restarts."""
 
 
-def connect(url: str, *, pool_size: int = 5, pre_ping: bool = True) -> sa.Engine:
+def connect(url: str, *, pool_size: int = 5, pre_ping: bool = True, by_index: bool = False) -> sa.Engine:
+    """`by_index` is for a process that repeats short statements on the queue."""
     try:
         parsed = sa.make_url(url)
     except (sa.exc.ArgumentError, ValueError):
@@ -47,7 +48,16 @@ def connect(url: str, *, pool_size: int = 5, pre_ping: bool = True) -> sa.Engine
         hide_parameters=True,
     )
     sa.event.listen(engine, "handle_error", _as_outage, retval=True)
+    if by_index:
+        sa.event.listen(engine, "connect", _prefer_indexes)
     return engine
+
+
+def _prefer_indexes(driver: psycopg.Connection, _: object) -> None:
+    """A plan is kept. One made while the queue was short would scan it for each call of a large job."""
+    # Before Postgres 18, a scan that cannot be avoided then looks dear enough to compile.
+    driver.execute("SET enable_seqscan = off; SET jit = off")
+    driver.commit()
 
 
 def driver_of(db: sa.Connection) -> psycopg.Connection:

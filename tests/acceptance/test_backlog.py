@@ -1,5 +1,6 @@
-"""A job with more trials than enter the queue at a time."""
+"""Large jobs, which have more trials than enter the queue at a time."""
 
+import psycopg
 import pytest
 
 from orchestrator.database.engine import brief, connect
@@ -62,3 +63,20 @@ def test_a_stop_skips_the_backlog(submitted):
     ending.close_ended(engine)
     job = service.job(job_id)
     assert (job["status"], job["progress"]["skipped"]) == ("stopped", TRIALS)
+
+
+def test_a_large_job_after_a_quiet_day_does_not_read_the_whole_queue_for_each_trial(own_service):
+    _, service = own_service(lambda seen: "yes", concurrency=2)
+    small, large = service.questions(20, "small"), service.questions(TRIALS // 50)
+    service.run(small)
+    with psycopg.connect(service.database_url, autocommit=True) as db:
+        db.execute("VACUUM ANALYZE")
+    for _ in range(2):
+        service.run(small)
+    job_id = service.submit(large, trials=50, budget_usd=1000)
+    eventually(lambda: service.job(job_id)["progress"]["passed"] >= 50)
+    for process in (service.scheduler, *service.workers):
+        process.terminate()
+        process.wait(30)
+    counted = "SELECT seq_tup_read FROM pg_stat_user_tables WHERE relname = 'units' AND n_tup_del >= 110"
+    assert eventually(lambda: service.sql(counted))[0][0] < 10 * TRIALS
