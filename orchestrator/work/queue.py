@@ -187,7 +187,10 @@ def notify(db: sa.Connection) -> None:
 
 def enqueue_trials(db: sa.Connection, job_id: str) -> None:
     """Give the next batch of a locked job's queued trials their units. The schedulers see to the rest."""
+    # The planner knows nothing yet of a new job's size, and would sort all its trials for each batch.
+    db.execute(sa.text("SET LOCAL enable_sort = off"))
     db.execute(_ENQUEUE, {"job": job_id, "most": BATCH})
+    db.execute(sa.text("SET LOCAL enable_sort = DEFAULT"))
     notify(db)
 
 
