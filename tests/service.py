@@ -16,6 +16,7 @@ import psycopg
 from orchestrator.access import tokens
 from orchestrator.database import migrate
 from orchestrator.database.engine import connect
+from orchestrator.metrics import totals
 from tests.model_server import Say
 
 TOKEN = "test-admin-token"
@@ -217,6 +218,12 @@ class Service:
         running = "SELECT id, test_set_id FROM jobs WHERE finished_at IS NULL AND project = 'default'"
         for job_id, test_set_id in self.sql(running):
             ok(self.http.post(f"/v1/{'jobs' if test_set_id else 'builds'}/{job_id}/cancel"))
+
+    def age_totals(self):
+        """A project shows few counters, so this lets those of earlier tests give up their places."""
+        with psycopg.connect(self.database_url) as db:
+            db.execute("SELECT FROM call_cursor FOR UPDATE")
+            db.execute("UPDATE totals SET grown_at = now() - %s", [totals.IDLE])
 
     def everything_kept(self):
         """Every row of every table, and every log, as text."""

@@ -36,6 +36,7 @@ def model(_shared):
 @pytest.fixture
 def service(_shared, model):
     _, running = _shared
+    running.age_totals()
     yield running
     running.cancel_all()
 
