@@ -65,6 +65,7 @@ def test_its_version_is_the_projects():
         ("ingress.enabled", True, "ingress.host is required"),
         ("sandbox.namespace", "evals", "can read its Secrets"),
         ("sandbox.settings.backend", "docker", "'backend' not allowed"),
+        ("sandbox.settings.fork", False, "'fork' not allowed"),
         ("sandbox.settings.memory_mb", "1Gi", "/sandbox/settings/memory_mb"),
         ("settings", '[sandbox]\nimage = "a"', "use sandbox.settings"),
         ("settings", 'sandbox.image = "a"', "use sandbox.settings"),
@@ -131,7 +132,7 @@ def test_every_sandbox_setting_reaches_the_worker_as_it_was_given(tmp_path):
         "memory_request_mb": 64,
         "trust_network_policy": True,
     }
-    assert SandboxSettings.model_fields.keys() - general.keys() == {"backend", "kubernetes"}
+    assert SandboxSettings.model_fields.keys() - general.keys() == {"backend", "fork", "kubernetes"}
     assert KubernetesSettings.model_fields.keys() - of_pods.keys() == {"namespace", "kubeconfig"}
     objects = render(
         {
