@@ -20,7 +20,7 @@ import psutil
 from redis import Redis
 
 from tests.model_server import Drop, ModelServer, Raw, Say
-from tests.service import TOKEN, Service, billed, eventually, ok, settings_for
+from tests.service import TOKEN, Service, billed, eventually, freeze, ok, settings_for
 
 TRIALS_PER_CASE = 4
 CAP_USD = Decimal("0.05")
@@ -175,7 +175,7 @@ class Havoc:
 
     def freeze_a_worker(self):
         worker = self._busy_worker()
-        worker.send_signal(signal.SIGSTOP)
+        freeze(worker)
         time.sleep(_LEASE_SECONDS + 2)
         worker.send_signal(signal.SIGCONT)
         self.slots_hit += self._concurrency

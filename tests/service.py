@@ -82,6 +82,12 @@ def eventually(condition, seconds=90):
     return value
 
 
+def freeze(process):
+    """Returns once every thread has stopped. On a busy host they run on for a while after the signal."""
+    process.send_signal(signal.SIGSTOP)
+    assert os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT).si_code == os.CLD_STOPPED
+
+
 def jsonl(rows):
     return "".join(json.dumps(row) + "\n" for row in rows)
 

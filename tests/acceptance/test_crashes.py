@@ -10,7 +10,7 @@ import psycopg
 import pytest
 from redis import Redis
 
-from tests.service import adding, billed, eventually
+from tests.service import adding, billed, eventually, freeze
 
 pytestmark = pytest.mark.slow
 
@@ -69,7 +69,7 @@ def test_after_kill_9_only_the_calls_in_flight_are_paid_twice(own_service):
 
 def test_a_worker_thawed_after_its_lease_changes_no_result(own_service):
     gate, model, service, job_id = halfway(own_service, lease_seconds=3)
-    service.workers[0].send_signal(signal.SIGSTOP)
+    freeze(service.workers[0])
     gate.open.set()
     service.start_worker()
     before = assert_one_result_each(service, job_id)
@@ -133,7 +133,7 @@ def test_a_stall_of_the_worker_is_neither_the_trials_time_nor_the_models(own_ser
     model, service = own_service(lambda seen: time.sleep(0.5) or "yes")
     job_id = service.submit(service.questions(1), caps={"seconds": 3})
     eventually(lambda: model.requests)
-    service.workers[0].send_signal(signal.SIGSTOP)
+    freeze(service.workers[0])
     time.sleep(3.5)
     service.workers[0].send_signal(signal.SIGCONT)
     assert service.finish(job_id)["trials"]["passed"] == 1
