@@ -26,6 +26,8 @@ def pytest_configure():
             "_API_KEY"
         ):
             del os.environ[name]
+    # Parallel runners start after this, and each reads the variable anew.
+    os.environ["TRIALYARD_REFERENCE_DATA"] = str(REFERENCE_DATA)
 
 
 def pytest_addoption(parser):
