@@ -5,9 +5,9 @@ import secrets
 import sqlalchemy as sa
 
 from orchestrator.calls.tables import budgets
-from orchestrator.jobs.spec import ModelSettings
 from orchestrator.jobs.tables import jobs
 from orchestrator.jobs.views import Plan, StepModel, TrialCaps
+from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.schedules.tables import nights
 from orchestrator.versions.views import VersionRef
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from orchestrator.errors import BadInputError
 from orchestrator.jobs.repeating import is_priced, same_job
-from orchestrator.jobs.spec import JobSpec, ModelSettings
+from orchestrator.jobs.spec import JobSpec
 from orchestrator.jobs.views import Job
 from orchestrator.lifecycle.views import ModelView
+from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.shapes import Page
 from trialyard.section import Section, path_of
 

@@ -66,6 +66,8 @@ class ProviderSettings(Input):
     max_concurrency: Allowance | None = None
     timeout_seconds: float = Field(default=600, gt=0, le=86_400)
     """For the whole of one call."""
+    max_outage_seconds: float = Field(default=3600, ge=0, le=7 * 86_400)
+    """How long a job waits through an outage before it stops. With 0, its trials are errors instead."""
     max_retries: StrictInt = Field(default=5, ge=0, le=100)
     retry_seconds: float = Field(default=0.5, ge=0, le=600)
     """The first backoff."""

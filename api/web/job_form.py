@@ -10,9 +10,10 @@ from ruamel.yaml import YAML
 
 from orchestrator.documents import YamlFile
 from orchestrator.errors import BadInputError, Problem, validated
-from orchestrator.jobs.spec import DEFAULT_BUDGET_USD, DEFAULT_CAP_USD, JobSpec, ModelSettings
+from orchestrator.jobs.spec import DEFAULT_BUDGET_USD, DEFAULT_CAP_USD, JobSpec
 from orchestrator.pipelines.steps import DEFAULT, EMBEDDINGS
 from orchestrator.providers.catalogue import TARGET
+from orchestrator.providers.model_settings import ModelSettings
 
 _OWN_FIELDS = ("test_set", "pipeline", "trials", "budget_usd")
 _TWICE = "is also in the other settings; give it once"

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, JsonValue, StrictInt, field_validator
 
-from orchestrator.jobs.spec import ModelSettings
+from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.shapes import Input, Limit, Name
 from orchestrator.testsets.words import Tag
 

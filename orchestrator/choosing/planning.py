@@ -14,9 +14,10 @@ from orchestrator.jobs import repeating
 from orchestrator.jobs.planning import Planned, make_plan
 from orchestrator.jobs.queries import get_job
 from orchestrator.jobs.repeating import pinned
-from orchestrator.jobs.spec import JobSpec, ModelSettings
+from orchestrator.jobs.spec import JobSpec
 from orchestrator.jobs.step_models import judge_notes, resolve_model, retirement_notes
 from orchestrator.jobs.views import Job, Plan, StepModel
+from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.providers.queries import offers, require_one_worker
 from orchestrator.retention.gaps import require_whole
 from orchestrator.testsets.store import StoredTestSet

@@ -5,7 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictInt, field_validator, model_validator
 
-from orchestrator.jobs.spec import Caps, JobSpec, Label, ModelSettings, Reference
+from orchestrator.jobs.spec import Caps, JobSpec, Label, Reference
+from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.sandboxes.images import ImageName
 from orchestrator.shapes import Input, Limit, Name
 from orchestrator.testsets.words import integer_as_text

@@ -4,8 +4,8 @@ from datetime import datetime
 from typing import Literal
 
 from orchestrator.choosing.spec import Holdout, Measure, Requirements
-from orchestrator.jobs.spec import ModelSettings
 from orchestrator.jobs.views import JobStatus, Plan, Progress, StepModel
+from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.shapes import Name, Usd, Value
 
 ComparisonStatus = Literal["running", "finished", "cancelled", "stopped"]

@@ -11,7 +11,7 @@ from orchestrator.choosing.measuring import Measured
 from orchestrator.choosing.spec import Requirements
 from orchestrator.choosing.views import AgainstBaseline, Combination, Findings, StepOption, StepTable
 from orchestrator.choosing.wording import label
-from orchestrator.jobs.spec import ModelSettings
+from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.statistics.corrections import holm
 from orchestrator.statistics.paired import ALPHA, difference
 from orchestrator.statistics.shuffling import Pair

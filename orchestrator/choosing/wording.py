@@ -6,8 +6,8 @@ from decimal import Decimal
 
 from orchestrator.choosing.spec import Measure
 from orchestrator.choosing.views import Assessment, Combination, Figure, Findings, RequirementCheck
-from orchestrator.jobs.spec import ModelSettings
 from orchestrator.numerals import usd
+from orchestrator.providers.model_settings import ModelSettings
 
 NAMES: dict[Measure, str] = {
     "accuracy": "accuracy",

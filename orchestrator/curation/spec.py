@@ -7,8 +7,8 @@ from pydantic import AfterValidator, Field, JsonValue, StringConstraints, Valida
 
 from orchestrator.errors import problems_of
 from orchestrator.grading.source import texts
-from orchestrator.jobs.spec import ModelSettings
 from orchestrator.jobs.views import Plan
+from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.reviews.spec import CaseSpec
 from orchestrator.shapes import Input, Limit, Name
 from orchestrator.text import dump_json, load_json, mend

@@ -1,8 +1,9 @@
 """From a job's plan back to what a caller would ask for."""
 
-from orchestrator.jobs.spec import Caps, JobSpec, ModelSettings
+from orchestrator.jobs.spec import Caps, JobSpec
 from orchestrator.jobs.views import Job, Plan, StepModel
 from orchestrator.providers.catalogue import REPLAY
+from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.versions.views import VersionRef
 
 

@@ -8,12 +8,13 @@ import sqlalchemy as sa
 
 from orchestrator.access.caller import Caller
 from orchestrator.errors import BadInputError, Problem, choices
-from orchestrator.jobs.spec import REFERENCE_PATTERN, ModelSettings
+from orchestrator.jobs.spec import REFERENCE_PATTERN
 from orchestrator.jobs.views import StepModel
 from orchestrator.lifecycle.standing import standings
 from orchestrator.pipelines.steps import EMBEDDINGS, JUDGE, RESERVED_NAMES
 from orchestrator.providers.catalogue import REPLAY, TARGET, Offer
 from orchestrator.providers.kinds import api_of, unsupported_settings
+from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.providers.price_list import offered_price
 from orchestrator.providers.prices import Price, Rates
 from orchestrator.providers.queries import published

@@ -4,8 +4,8 @@ from datetime import datetime
 from typing import Literal
 
 from orchestrator.gates.spec import GatePlan
-from orchestrator.jobs.spec import ModelSettings
 from orchestrator.providers.catalogue import TARGET
+from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.providers.prices import Price
 from orchestrator.shapes import Usd, Value
 from orchestrator.versions.views import VersionRef
@@ -41,6 +41,8 @@ class StepModel(Value):
     settings: ModelSettings
     price: Price | None
     recording: VersionRef | None = None
+    tokens_past_limit: int | None = None
+    """The most output tokens that it may bill beyond `max_tokens`. None if that is not known of it."""
 
     @property
     def is_target(self) -> bool:
@@ -92,8 +94,18 @@ class Plan(Value):
 
 class StopReason(Value):
     kind: str
-    """`cancelled`, `budget`, `bad_key`, `unknown_model`, `quota` or `overrun`."""
+    """`cancelled`, `budget`, `bad_key`, `unknown_model`, `quota`, `outage` or `overrun`."""
     cause: str
+
+
+class Waiting(Value):
+    """What keeps a job from going at full speed. It goes on by itself."""
+
+    kind: Literal["outage", "rate_limit", "capacity", "budget"]
+    cause: str
+    since: datetime
+    stops_at: datetime | None = None
+    """When the job is stopped, if no call has got through by then. None while calls do."""
 
 
 class Job(Value):
@@ -108,6 +120,7 @@ class Job(Value):
     cost_usd: Usd | None
     budget_usd: Usd
     stop: StopReason | None
+    waiting: Waiting | None = None
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import field_validator
 
-from orchestrator.jobs.spec import ModelSettings
+from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.shapes import Input, Value
 
 State = Literal["active", "legacy", "deprecated", "retired"]

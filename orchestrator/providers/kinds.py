@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from orchestrator.jobs.spec import ModelSettings
+from orchestrator.providers.model_settings import ModelSettings
 
 Kind = Literal["anthropic", "openai", "azure", "bedrock", "vertex"]
 Api = Literal["chat", "responses", "messages"]

@@ -7,10 +7,11 @@ import sqlalchemy as sa
 from orchestrator.access.caller import Caller
 from orchestrator.errors import BadInputError, choices
 from orchestrator.jobs.gradable import expectations, grades_state
-from orchestrator.jobs.spec import JobSpec, ModelSettings
+from orchestrator.jobs.spec import JobSpec
 from orchestrator.jobs.views import Plan, StepModel
 from orchestrator.pipelines.steps import CUSTOMER, Pipeline, Step
 from orchestrator.providers.catalogue import TARGET, Offer, TargetOffer
+from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.providers.queries import published
 from orchestrator.testsets.cases import Expected, Manifest
 from orchestrator.testsets.store import StoredTestSet

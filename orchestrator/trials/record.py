@@ -40,12 +40,15 @@ def seen_by_agent(turns: Iterable[Turn]) -> list[Turn]:
     return [turn for turn in turns if isinstance(turn, Speech) or turn.by == "agent"]
 
 
+FailureCategory = Literal[
+    "capped", "refused", "context_overflow", "truncated", "invalid_output", "crashed", "rejected"
+]
+
+
 class Failure(Value):
     """Why the pipeline did not get to its end."""
 
-    category: Literal[
-        "capped", "refused", "context_overflow", "truncated", "invalid_output", "crashed", "rejected"
-    ]
+    category: FailureCategory
     cause: str
     cap: Literal["steps", "seconds", "usd"] | None = None
     step: str | None = None

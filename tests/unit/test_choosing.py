@@ -14,7 +14,7 @@ from orchestrator.choosing.measuring import Measured, p95, rate
 from orchestrator.choosing.spec import ComparisonSpec, Requirements
 from orchestrator.choosing.weighing import Run, weigh
 from orchestrator.choosing.wording import caveats, conclusion
-from orchestrator.jobs.spec import ModelSettings
+from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.providers.price_list import find_price
 from orchestrator.statistics.passes import Tally
 from trialyard.cli.job_file import SpecFile

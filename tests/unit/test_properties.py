@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from pydantic import JsonValue, TypeAdapter
 
 from orchestrator.calls.messages import Usage
-from orchestrator.jobs.spec import ModelSettings
 from orchestrator.jobs.views import StepModel
+from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.providers.prices import Price, Rates, Tier
 from orchestrator.statistics.corrections import holm
 from orchestrator.statistics.paired import ALPHA, difference

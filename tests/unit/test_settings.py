@@ -5,8 +5,8 @@ from decimal import Decimal
 import pytest
 
 from orchestrator.errors import BadInputError
-from orchestrator.jobs.spec import ModelSettings
 from orchestrator.providers.kinds import unsupported_settings
+from orchestrator.providers.model_settings import ModelSettings
 from workers.settings import load_settings
 
 LOCAL = '[providers.local]\nkind = "openai"\nbase_url = "http://127.0.0.1:8080/v1"\n'

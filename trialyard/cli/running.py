@@ -8,8 +8,9 @@ import typer
 from pydantic import JsonValue, RootModel
 
 from orchestrator.errors import BadInputError
-from orchestrator.jobs.spec import ModelSettings, RegradeSpec, RetrySpec
+from orchestrator.jobs.spec import RegradeSpec, RetrySpec
 from orchestrator.numerals import usd
+from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.reports.views import Report
 from trialyard import samples
 from trialyard.cli.exits import Exit

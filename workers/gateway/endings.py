@@ -33,6 +33,7 @@ class FaultError(EarlyEndError):
 
 
 class JobStopError(EarlyEndError):
-    def __init__(self, kind: StopKind, cause: str) -> None:
+    def __init__(self, kind: StopKind, cause: str, category: str = "provider") -> None:
         super().__init__(cause)
+        self.category = category
         self.kind: StopKind = kind

@@ -154,7 +154,7 @@ class Gateway:
             "X-Trialyard-Trial": str(self._claim.index),
             "X-Trialyard-Step": step,
         }
-        endpoint, hold = self._endpoints[model.settings.provider], self._hold
+        endpoint = self._endpoints[model.settings.provider]
         return Sending(
             endpoint,
             self._ledger(step),
@@ -163,8 +163,8 @@ class Gateway:
             prepared,
             headers,
             inspect,
-            hold.interrupt,
-            hold.abort,
+            self._claim,
+            self._hold,
             drop,
         )
 

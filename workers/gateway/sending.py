@@ -10,14 +10,16 @@ import tenacity
 from orchestrator.calls.journal import Answer, Outcome
 from orchestrator.calls.messages import Reply
 from orchestrator.jobs.views import StepModel
+from orchestrator.work.queue import TrialClaim
 from workers import clock
+from workers.blame import CallError, blame
 from workers.gateway.conversation import Prepared
-from workers.gateway.endings import DroppedError, FaultError, JobStopError
+from workers.gateway.endings import DroppedError, FaultError
 from workers.gateway.ledger import Ledger
 from workers.gateway.limits import RateLimits
 from workers.gateway.purse import Quote
-from workers.interrupt import Interrupt, InterruptedWorkError
-from workers.providers.faults import AbortedError, FatalError, ProviderError, TransientError
+from workers.interrupt import Interrupt
+from workers.leases import Hold
 from workers.providers.provider import Provider
 from workers.settings import ProviderSettings
 
@@ -43,33 +45,29 @@ class Sending:
     prepared: Prepared
     headers: Mapping[str, str]
     inspect: Inspect | None
-    interrupt: Interrupt
-    abort: Interrupt
-    """Only this cuts off a call in flight, since doing so costs its reservation."""
+    claim: TrialClaim
+    hold: Hold
     drop: Interrupt | None = None
     """Once set, a call is not sent. One that has been goes on to its retries, so that an outage shows."""
     sent_at: float = 0
 
     def send(self) -> Answer:
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(TransientError),
+            retry=tenacity.retry_if_exception(
+                lambda e: isinstance(e, CallError) and e.rule.action == "retry"
+            ),
             stop=tenacity.stop_after_attempt(self.endpoint.settings.max_retries + 1),
             wait=self._backoff,
-            sleep=self.interrupt.sleep,
+            sleep=self.hold.interrupt.sleep,
             reraise=True,
         )
         try:
             return retrying(self._try_once)
-        except AbortedError:
-            raise InterruptedWorkError from None
-        except FatalError as error:
-            raise JobStopError(error.kind, f"{self.model.settings.model}: {error}") from None
-        except ProviderError as error:
-            cause = f"{self.model.settings.model}: {error}"
-            raise FaultError("provider", cause, retry=isinstance(error, TransientError)) from None
+        except CallError as error:
+            raise blame("provider", error.ending, f"{self.model.settings.model}: {error}") from None
 
     def _try_once(self) -> Answer:
-        with self.ledger.purse.holding(self.model, self.prepared.input_bound, self.interrupt) as quote:
+        with self.ledger.purse.holding(self.model, self.prepared.input_bound, self.hold.interrupt) as quote:
             return self._try_within(quote)
 
     def _try_within(self, quote: Quote) -> Answer:
@@ -80,9 +78,9 @@ class Sending:
         while True:
             tokens = bound + quote.max_tokens
             with endpoint.limits.admit(
-                name, endpoint.settings, tokens=tokens, interrupt=self.interrupt
+                name, endpoint.settings, tokens=tokens, interrupt=self.hold.interrupt
             ) as turn:
-                self.interrupt.check()
+                self.hold.interrupt.check()
                 if self.drop and self.drop.is_set():
                     turn.used(0)
                     raise DroppedError
@@ -101,9 +99,9 @@ class Sending:
                 self.model.settings,
                 max_tokens=quote.max_tokens,
                 headers=self.headers,
-                interrupt=self.abort,
+                interrupt=self.hold.abort,
             )
-        except ProviderError as error:
+        except CallError as error:
             if error.billed:
                 outcome = Outcome("lost", quote.worst_case, estimated=True, fault=str(error))
             else:
@@ -130,7 +128,7 @@ class Sending:
 
     def _backoff(self, state: tenacity.RetryCallState) -> float:
         error = state.outcome.exception() if state.outcome else None
-        asked = error.retry_after if isinstance(error, TransientError) else None
+        asked = error.retry_after if isinstance(error, CallError) else None
         doubled = self.endpoint.settings.retry_seconds * 2.0 ** (state.attempt_number - 1)
         pause = max(asked or 0, doubled / 2)
         return min(pause, _LONGEST_PAUSE_SECONDS) + random.uniform(

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pydantic import ValidationError
 
 from orchestrator.errors import problems_of
-from orchestrator.jobs.spec import ModelSettings
 from orchestrator.providers.kinds import unsupported_settings
+from orchestrator.providers.model_settings import ModelSettings
 
 
 def with_wishes(

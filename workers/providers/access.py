@@ -35,7 +35,7 @@ class Access:
                 raise BadInputError.at(message, field="providers") from None
 
     def authorizer(self, interrupt: Interrupt) -> Authorize:
-        """Raises `ProviderError`, never billed, if a credential cannot be had."""
+        """Raises `CallError`, never billed, if a credential cannot be had."""
         return self._renewed.get(interrupt) if self._renewed else self._by_key
 
     def _fetcher(self, settings: ProviderSettings) -> Callable[[], Authorize]:

@@ -11,14 +11,14 @@ import httpx2
 from pydantic import BaseModel, ValidationError
 
 from orchestrator.calls.messages import Message, Options, Reply, Request, Stop, ToolCall, Usage
-from orchestrator.jobs.spec import ModelSettings
+from orchestrator.providers.model_settings import ModelSettings
+from workers.blame import CallError, Ending
 from workers.interrupt import Interrupt
 from workers.providers import bedrock_stream, files, replies
 from workers.providers.access import Access
 from workers.providers.anthropic_stream import assemble, sent_events
 from workers.providers.connections import Connections, Sdk
 from workers.providers.error_responses import document_of, reply_or_raise, unreadable
-from workers.providers.faults import FatalError, RejectedError
 from workers.providers.replies import Count
 from workers.providers.schemas import closed
 from workers.settings import ProviderSettings
@@ -60,9 +60,9 @@ class AnthropicMessages:
     ) -> Reply:
         files.check_sendable(request)
         if request.embed:
-            raise RejectedError(f"a provider of kind {self._settings.kind} has no embeddings")
+            raise CallError(Ending.REJECTED, f"a provider of kind {self._settings.kind} has no embeddings")
         if self._frames and settings.name.partition(";")[0] in ("", ".", ".."):
-            raise FatalError(f"{settings.name!r} is not a Bedrock model", kind="unknown_model")
+            raise CallError(Ending.UNKNOWN_MODEL, f"{settings.name!r} is not a Bedrock model")
         body = _body(request, settings, max_tokens, self._settings.kind)
         response = self._connections.post("/v1/messages", body, headers, interrupt)
         document = self._document(response)

@@ -9,14 +9,14 @@ import openai
 from pydantic import BaseModel, Field, ValidationError
 
 from orchestrator.calls.messages import Message, Reply, Request, Stop, ToolCall, Usage
-from orchestrator.jobs.spec import ModelSettings
+from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.providers.price_list import list_provider_at
+from workers.blame import CallError, Ending
 from workers.interrupt import Interrupt
 from workers.providers import embeddings, files, replies
 from workers.providers.access import Access
 from workers.providers.connections import Connections
 from workers.providers.error_responses import document_of, reply_or_raise, unreadable
-from workers.providers.faults import TransientError
 from workers.providers.replies import Count
 from workers.providers.schemas import openai_format
 from workers.settings import ProviderSettings
@@ -75,7 +75,9 @@ class ChatCompletions:
         response = self._connections.post("/chat/completions", body, headers, interrupt)
         if limit_field == "max_tokens" and not self._settings.output_limit_field and _wants_newer(response):
             self._limit_field_of[settings.name] = "max_completion_tokens"
-            raise TransientError("HTTP 400: this model takes max_completion_tokens", retry_after=0)
+            raise CallError(
+                Ending.CORRECTED, "HTTP 400: this model takes max_completion_tokens", retry_after=0
+            )
         return self._read(response, max_tokens, lambda got: _reply(_Completion.model_validate(got), request))
 
     def close(self) -> None:

@@ -18,9 +18,9 @@ import httpx2
 from pydantic_core import PydanticSerializationError, to_json
 
 from orchestrator.text import dump_json, load_json
+from workers.blame import CallError, Ending
 from workers.interrupt import Interrupt, InterruptedWorkError
 from workers.providers.access import Access, Authorize
-from workers.providers.faults import AbortedError, TransientError
 from workers.settings import ProviderSettings
 
 MAX_RESPONSE_BYTES = 32 * 2**20
@@ -73,7 +73,7 @@ class Connections:
     def post(
         self, path: str, body: Mapping[str, object], headers: Mapping[str, str], interrupt: Interrupt
     ) -> httpx2.Response:
-        """The whole response, whatever its status. Raises `ProviderError` if there is none."""
+        """The whole response, whatever its status. Raises `CallError` if there is none."""
         content = _encode(body)
         # A cloud's SDK works out the path from the body, so it must get that unencoded.
         is_routed = self._settings.kind in ("bedrock", "vertex") or self._settings.api_version
@@ -96,11 +96,15 @@ class Connections:
         if response is not None and trouble is None and (not was_cut or _marks_its_end(response)):
             return response
         if interrupt.is_set() or self._closed.is_set():
-            raise AbortedError("the call was interrupted", billed=sent)
+            raise CallError(Ending.ABORTED, "the call was interrupted", billed=sent)
         if was_cut:
             trouble = f"timed out after {self._settings.timeout_seconds:g} s"
         what = "the reply was lost" if sent else "the request could not be sent"
-        raise TransientError(self._access.redactor.fault(f"{what}: {trouble}"), billed=sent)
+        raise CallError(
+            Ending.LOST if sent else Ending.UNAVAILABLE,
+            self._access.redactor.fault(f"{what}: {trouble}"),
+            billed=sent,
+        )
 
     def close(self) -> None:
         with self._lock:

@@ -11,8 +11,8 @@ import httpx2
 
 from orchestrator.calls.messages import Message, Reply, Stop, Usage
 from orchestrator.text import load_json
+from workers.blame import CallError, Ending, ending_of_status
 from workers.providers import overflows
-from workers.providers.faults import FatalError, FatalKind, RejectedError, TransientError
 from workers.providers.redaction import Redactor
 
 # For an error that arrives inside a 200.
@@ -54,9 +54,11 @@ def document_of(response: httpx2.Response) -> Any:
         return None
 
 
-def unreadable(response: httpx2.Response, redactor: Redactor) -> TransientError:
+def unreadable(response: httpx2.Response, redactor: Redactor) -> CallError:
     text = f"HTTP {response.status_code}, but not a model's reply: {response.text}"
-    return TransientError(redactor.fault(text), billed=True)
+    # What is not even JSON is half a reply, or the page of something that stands before the provider.
+    ending = Ending.LOST if document_of(response) is None else Ending.UNKNOWN
+    return CallError(ending, redactor.fault(text), billed=True)
 
 
 def reply_or_raise(
@@ -74,17 +76,14 @@ def reply_or_raise(
         overflow = overflows.cause(codes, words, max_tokens)
         if overflow == "output_limit":
             advice = f"max_tokens ({max_tokens}) does not fit the context window beside the prompt; lower it"
-            raise RejectedError(f"{advice}. {message}", billed=billed)
+            raise CallError(Ending.REJECTED, f"{advice}. {message}", billed=billed)
         if overflow or codes & _REFUSAL_CODES or _REFUSAL.search(words):
             stop: Stop = "context" if overflow else "refusal"
             return Reply(message=Message(role="assistant"), stop=stop, usage=None if billed else Usage())
-    if kind := _fatal_kind(status, codes, words, explained=bool(error)):
-        raise FatalError(message, kind=kind, billed=billed)
-    if status in (408, 409, 424, 429) or (status >= 500 and not _UNSUPPORTED.match(words)):
-        raise TransientError(message, billed=billed, retry_after=retry_after(response.headers))
-    if status < 400 or status in (404, 405):
+    ending = _ending(status, codes, words, explained=bool(error))
+    if ending is Ending.REJECTED and (status < 400 or status in (404, 405)):
         message += " (check the provider's base_url; redirects are not followed)"
-    raise RejectedError(message, billed=billed)
+    raise CallError(ending, message, billed=billed, retry_after=retry_after(response.headers))
 
 
 def _error_in(document: Any) -> dict[str, Any]:
@@ -104,17 +103,17 @@ def _status_within(error: dict[str, Any], codes: set[str]) -> int:
     return max((_STATUS_OF[code] for code in codes if code in _STATUS_OF), default=500)
 
 
-def _fatal_kind(status: int, codes: set[str], words: str, *, explained: bool) -> FatalKind | None:
+def _ending(status: int, codes: set[str], words: str, *, explained: bool) -> Ending:
     if status == 402 or codes & _QUOTA_CODES or _QUOTA.match(words):
-        return "quota"
+        return Ending.OUT_OF_QUOTA
     if 400 <= status < 500 and ("model_not_found" in codes or _UNKNOWN_MODEL.match(words)):
-        return "unknown_model"
+        return Ending.UNKNOWN_MODEL
     if status == 404 and explained and ("model" in words or "DeploymentNotFound" in codes):
-        return "unknown_model"
+        return Ending.UNKNOWN_MODEL
     # A 403 that is not JSON comes from a firewall, which may object to this one request.
-    if status == 401 or (status == 403 and explained) or "invalid_api_key" in codes or _BAD_KEY.match(words):
-        return "bad_key"
-    return None
+    if (status == 403 and explained) or "invalid_api_key" in codes or _BAD_KEY.match(words):
+        return Ending.BAD_KEY
+    return Ending.REJECTED if status >= 500 and _UNSUPPORTED.match(words) else ending_of_status(status)
 
 
 def retry_after(headers: httpx2.Headers) -> float | None:

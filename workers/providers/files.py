@@ -7,7 +7,7 @@ import base64
 from typing import Any
 
 from orchestrator.calls.messages import PDF, Attachment, Request
-from workers.providers.faults import RejectedError
+from workers.blame import CallError, Ending
 
 
 def check_sendable(request: Request) -> None:
@@ -15,9 +15,11 @@ def check_sendable(request: Request) -> None:
     for message in request.messages:
         for file in message.attachments:
             if message.role != "user" or request.embed:
-                raise RejectedError(f"{file.name} can be attached only to a user's message in a chat")
+                raise CallError(
+                    Ending.REJECTED, f"{file.name} can be attached only to a user's message in a chat"
+                )
             if not file.data:
-                raise RejectedError(f"{file.name} is attached without its content")
+                raise CallError(Ending.REJECTED, f"{file.name} is attached without its content")
 
 
 def openai_part(file: Attachment) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from orchestrator.calls.messages import Reply, Request
-from orchestrator.jobs.spec import ModelSettings
+from orchestrator.providers.model_settings import ModelSettings
 from workers.interrupt import Interrupt
 
 
@@ -18,7 +18,7 @@ class Provider(Protocol):
         headers: Mapping[str, str],
         interrupt: Interrupt,
     ) -> Reply:
-        """Send one request, once, from any thread. Raises `ProviderError`.
+        """Send one request, once, from any thread. Raises `CallError`.
 
         `max_tokens` takes the place of the one in `settings`.
         """

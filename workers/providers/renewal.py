@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import Generic, TypeVar
 
+from workers.blame import CallError, Ending
 from workers.interrupt import Interrupt, InterruptedWorkError
-from workers.providers.faults import AbortedError, FatalError, ProviderError, TransientError
 from workers.providers.identities import NoIdentityError
 
 T = TypeVar("T")
@@ -69,9 +69,11 @@ class Renewed(Generic[T]):
                 woken.wait(self._timeout_seconds)
             interrupt.check()
         except InterruptedWorkError:
-            raise AbortedError("the call was interrupted") from None
+            raise CallError(Ending.ABORTED, "the call was interrupted") from None
         if not future.done():
-            raise TransientError(f"could not get credentials: timed out after {self._timeout_seconds:g} s")
+            raise CallError(
+                Ending.UNAVAILABLE, f"could not get credentials: timed out after {self._timeout_seconds:g} s"
+            )
 
 
 def describe(error: BaseException) -> str:
@@ -82,11 +84,11 @@ def describe(error: BaseException) -> str:
     return type(error).__name__ + (f" ({code[0]})" if code else "")
 
 
-def _fault(error: BaseException) -> ProviderError:
+def _fault(error: BaseException) -> CallError:
     message = f"could not get credentials: {describe(error)}"
     if any(map(_is_outage, _chain(error))):
-        return TransientError(message)
-    return FatalError(message, kind="bad_key")
+        return CallError(Ending.UNAVAILABLE, message)
+    return CallError(Ending.BAD_KEY, message)
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:

@@ -6,11 +6,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from orchestrator.calls.messages import Message, Reply, Request, Stop, Usage
-from orchestrator.jobs.spec import ModelSettings
+from orchestrator.providers.model_settings import ModelSettings
+from workers.blame import CallError, Ending
 from workers.interrupt import Interrupt
 from workers.providers import files, replies
 from workers.providers.chat_completions import ChatCompletions, usage_of
-from workers.providers.faults import TransientError
 from workers.providers.schemas import openai_format
 from workers.settings import ProviderSettings
 
@@ -48,7 +48,9 @@ class Responses(ChatCompletions):
             and "Encrypted content is not supported" in response.text
         ):
             self._without_reasoning.add(settings.name)
-            raise TransientError("HTTP 400: this model has no reasoning to include", retry_after=0)
+            raise CallError(
+                Ending.CORRECTED, "HTTP 400: this model has no reasoning to include", retry_after=0
+            )
         return self._read(response, max_tokens, lambda got: _reply(_Response.model_validate(got), request))
 
 

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from pydantic import ValidationError
 
 from orchestrator.calls.messages import Request
-from orchestrator.jobs.spec import ModelSettings
+from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.text import load_json
 from workers.serving import anthropic_messages, chat_completions, embeddings, exchange, responses
 from workers.serving.exchange import Incoming, Served, UntranslatableError

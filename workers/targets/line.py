@@ -13,25 +13,17 @@ import httpx2
 from pydantic import JsonValue
 
 from orchestrator.text import dump_json
+from workers.blame import CallError, Ending, ending_of_status
 from workers.interrupt import Interrupt
 from workers.providers.error_responses import retry_after
-from workers.providers.faults import AbortedError, FatalError, RejectedError, TransientError
 from workers.providers.redaction import Redactor
 from workers.targets.settings import Endpoint, TargetSettings
 from workers.targets.shapes import Names, documents_in, filled, filled_text
 
 MAX_REPLY_BYTES = 32 * 2**20
 _CONNECT_SECONDS = 10
-_TURNED_AWAY = (429, 503)
+_TURNED_AWAY = (401, 429, 503)
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
-
-
-class CutOffError(TransientError):
-    """No answer came from the service itself, which may still be at work on the request."""
-
-
-class DeclinedError(Exception):
-    """It answered with one of `failed_statuses`."""
 
 
 class Target:
@@ -87,7 +79,7 @@ class Line:
         self._runner.close()
 
     def request(self, endpoint: Endpoint, names: Names) -> Received:
-        """Raises DeclinedError or a ProviderError, which is `billed` if the service may have acted."""
+        """Raises CallError, which is `billed` if the service may have acted."""
         loop = self._runner.get_loop()
         task = loop.create_task(self._exchange(endpoint, names))
 
@@ -98,14 +90,18 @@ class Line:
             with self._abort.waking(cut):
                 response, body = loop.run_until_complete(task)
         except asyncio.CancelledError:
-            raise AbortedError("the request was interrupted", billed=True) from None
+            raise CallError(Ending.ABORTED, "the request was interrupted", billed=True) from None
         except TimeoutError:
-            raise CutOffError(f"timed out after {self._settings.timeout_seconds:g} s", billed=True) from None
+            raise CallError(
+                Ending.LOST, f"timed out after {self._settings.timeout_seconds:g} s", billed=True
+            ) from None
         except _NEVER_SENT as error:
-            raise TransientError(self._target.fault(f"could not be reached: {_cause(error)}")) from None
+            raise CallError(
+                Ending.UNAVAILABLE, self._target.fault(f"could not be reached: {_cause(error)}")
+            ) from None
         except (httpx2.HTTPError, OSError) as error:
-            raise CutOffError(
-                self._target.fault(f"the reply was lost: {_cause(error)}"), billed=True
+            raise CallError(
+                Ending.LOST, self._target.fault(f"the reply was lost: {_cause(error)}"), billed=True
             ) from None
         finally:
             task.cancel()
@@ -117,9 +113,11 @@ class Line:
             return [self._target.clean(each) for each in documents_in(received.body, received.content_type)]
         raise self.unreadable("its reply is not JSON", received)
 
-    def unreadable(self, how: str, received: Received) -> TransientError:
-        return TransientError(
-            self._target.fault(f"{how}: {received.body.decode(errors='replace')}"), billed=True
+    def unreadable(self, how: str, received: Received) -> CallError:
+        return CallError(
+            Ending.UNKNOWN,
+            self._target.fault(f"{how}: {received.body.decode(errors='replace')}"),
+            billed=True,
         )
 
     async def _exchange(self, endpoint: Endpoint, names: Names) -> tuple[httpx2.Response, bytes]:
@@ -151,18 +149,13 @@ class Line:
         status = response.status_code
         message = self._target.fault(f"HTTP {status}: {body.decode(errors='replace') or 'no explanation'}")
         if status in self._settings.failed_statuses:
-            raise DeclinedError(message)
-        if status == 401:
-            raise FatalError(message, kind="bad_key")
-        if status in _TURNED_AWAY:
-            raise TransientError(message, retry_after=retry_after(response.headers))
-        if status in (502, 504):
-            raise CutOffError(message, billed=True)
-        if status >= 500 or status in (408, 409):
-            raise TransientError(message, billed=True)
+            raise CallError(Ending.DECLINED, message, billed=True)
+        # Behind a proxy that gave up, the service may still be at work on the request.
+        ending = Ending.LOST if status in (502, 504) else ending_of_status(status)
         if status < 400 or status in (404, 405):
             message += " (check the target's url and paths; redirects are not followed)"
-        raise RejectedError(message, billed=True)
+        billed = status not in _TURNED_AWAY
+        raise CallError(ending, message, billed=billed, retry_after=retry_after(response.headers))
 
 
 def _secrets(header: str) -> list[str]:

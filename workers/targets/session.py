@@ -20,24 +20,23 @@ from orchestrator.database.engine import OUTAGES, brief, statement
 from orchestrator.grading.states import State
 from orchestrator.jobs.views import StepModel
 from orchestrator.targets import places
-from orchestrator.trials.record import Failure, ToolUse
+from orchestrator.trials.record import ToolUse
 from orchestrator.work.queue import TrialClaim
 from workers import clock
+from workers.blame import CallError, Ending, Party, blame
 from workers.gateway.conversation import Conversation
-from workers.gateway.endings import FailedError, FaultError, JobStopError
 from workers.gateway.ledger import Ledger
 from workers.gateway.purse import Quote
-from workers.interrupt import InterruptedWorkError
 from workers.leases import Hold
-from workers.providers.faults import AbortedError, FatalError, ProviderError, RejectedError, TransientError
 from workers.targets import shapes
-from workers.targets.line import CutOffError, DeclinedError, Line, Received, Target
+from workers.targets.line import Line, Received, Target
 from workers.targets.settings import Endpoint
 from workers.targets.shapes import Names
 
 T = TypeVar("T")
 
-CATEGORY = "target"
+CATEGORY: Party = "target"
+_CUT_OFF = (Ending.LOST, Ending.ABORTED)
 _UNBOUNDED = Quote(max_tokens=0, worst_case=None)
 _POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.05, 1.0
 _LONGEST_PAUSE_SECONDS = 60.0
@@ -148,9 +147,8 @@ class Session:
             started = clock.now()
             try:
                 said = self._said(self._request(self.settings.send, names))
-            except (ProviderError, DeclinedError) as error:
-                lost = isinstance(error, CutOffError | AbortedError)
-                untouched = isinstance(error, ProviderError) and not error.billed
+            except CallError as error:
+                lost, untouched = error.ending in _CUT_OFF, not error.billed
                 cost = (
                     Decimal(0) if untouched and "cost_usd" in self.settings.reply.model_fields_set else None
                 )
@@ -170,15 +168,15 @@ class Session:
     def _request(self, endpoint: Endpoint, names: Names) -> Received:
         try:
             return self._line.request(endpoint, {**self._names, **names})
-        except (CutOffError, AbortedError):
-            self._cut_off = True
+        except CallError as error:
+            self._cut_off |= error.ending in _CUT_OFF
             raise
 
     def _said(self, received: Received) -> Said:
         shape, documents = self.settings.reply, self._line.documents(received)
         if error := shapes.closing_error(documents, shape.text, shape.output):
             said = f"its reply ends in an error: {shapes.as_text(error)}"
-            raise TransientError(self._target.fault(said), billed=True)
+            raise CallError(Ending.UNKNOWN, self._target.fault(said), billed=True)
         texts = shapes.found_at(shape.text, documents)
         outputs = shapes.found_at(shape.output, documents)
         if not (texts or outputs):
@@ -205,14 +203,18 @@ class Session:
         if given is None:
             return
         if not _CONVERSATION.fullmatch(shapes.as_text(given)):
-            raise RejectedError("its id for the conversation is not one word of ASCII", billed=True)
+            raise CallError(
+                Ending.REJECTED, "its id for the conversation is not one word of ASCII", billed=True
+            )
         self._names["conversation"] = given
 
     def _retrying(self, hook: str, once: Callable[[], T]) -> T:
         """Only a request that the service never took is sent again. Any other spoils the session."""
         interrupt = self._attempt.hold.interrupt
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(lambda e: isinstance(e, TransientError) and not e.billed),
+            retry=tenacity.retry_if_exception(
+                lambda e: isinstance(e, CallError) and e.rule.action == "retry" and not e.billed
+            ),
             stop=tenacity.stop_after_attempt(self.settings.max_retries + 1),
             wait=self._backoff,
             sleep=interrupt.sleep,
@@ -221,18 +223,13 @@ class Session:
         interrupt.check()
         try:
             return retrying(once)
-        except AbortedError:
-            raise InterruptedWorkError from None
-        except FatalError as error:
-            raise JobStopError(error.kind, f"{self.name}: {hook}{error}") from None
-        except (ProviderError, DeclinedError) as error:
-            cause = f"{self.name}: {hook}{error}"
-            if isinstance(error, DeclinedError) and not hook:
-                raise FailedError(Failure(category="crashed", cause=cause)) from None
-            raise FaultError(CATEGORY, cause, retry=not isinstance(error, RejectedError)) from None
+        except CallError as error:
+            # Only the agent can decline the task. A hook that answers so is broken.
+            ending = Ending.UNKNOWN if hook and error.ending is Ending.DECLINED else error.ending
+            raise blame(CATEGORY, ending, f"{self.name}: {hook}{error}") from None
 
     def _backoff(self, state: tenacity.RetryCallState) -> float:
         error = state.outcome.exception() if state.outcome else None
-        asked = error.retry_after if isinstance(error, TransientError) else None
+        asked = error.retry_after if isinstance(error, CallError) else None
         doubled = self.settings.retry_seconds * 2.0 ** (state.attempt_number - 1)
         return min(max(asked or 0, doubled * random.uniform(0.5, 1)), _LONGEST_PAUSE_SECONDS)

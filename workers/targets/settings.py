@@ -114,6 +114,8 @@ class TargetSettings(Input):
     projects: tuple[Name, ...] | None = Field(default=None, min_length=1)
     max_concurrency: StrictInt = Field(default=4, ge=1, le=10_000)
     timeout_seconds: float = Field(default=120, gt=0, le=86_400)
+    max_outage_seconds: float = Field(default=3600, ge=0, le=7 * 86_400)
+    """How long a job waits through an outage before it stops. With 0, its trials are errors instead."""
     max_retries: StrictInt = Field(default=5, ge=0, le=100)
     retry_seconds: float = Field(default=0.5, ge=0, le=600)
     failed_statuses: tuple[Annotated[StrictInt, Field(ge=400, le=599)], ...] = ()

@@ -9,18 +9,12 @@ from orchestrator.calls.journal import Answer
 from orchestrator.calls.messages import Reply, Request
 from orchestrator.jobs.views import TrialCaps
 from orchestrator.trials.record import Failure, HostRequest, StepRun
+from workers.blame import Ending, failure_of, failure_of_stop
 from workers.gateway.endings import FailedError
 from workers.gateway.gateway import Gateway
 from workers.hosts.allowed import AllowedHosts
 
-FAILED_STOPS = {
-    "refusal": Failure(category="refused", cause="the model, or its provider's filter, refused"),
-    "context": Failure(category="context_overflow", cause="the request does not fit in the model's context"),
-    "invalid": Failure(
-        category="invalid_output", cause="the provider could not hold the reply to its schema"
-    ),
-}
-_CUT_TOOL_CALL = Failure(category="truncated", cause="max_tokens cut a tool call short")
+_CUT_TOOL_CALL = failure_of(Ending.TRUNCATED, "max_tokens cut a tool call short")
 
 
 @dataclass
@@ -70,8 +64,8 @@ class Meter:
         answer = self.gateway.call(running.name, request)
         self.used(running, answer, answer.latency_ms / 1000)
         reply = answer.reply
-        if reply.stop in FAILED_STOPS:
-            raise FailedError(FAILED_STOPS[reply.stop])
+        if failure := failure_of_stop(reply.stop):
+            raise FailedError(failure)
         if reply.stop == "length" and reply.message.tool_calls:
             raise FailedError(_CUT_TOOL_CALL)
         running.truncated |= reply.stop == "length"

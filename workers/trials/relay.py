@@ -9,13 +9,14 @@ from orchestrator.jobs.views import StepModel
 from orchestrator.pipelines.steps import Program
 from orchestrator.trials.record import Failure
 from workers import clock
+from workers.blame import failure_of_stop
 from workers.gateway.endings import DroppedError, FailedError, FaultError
 from workers.gateway.gateway import Timed
 from workers.interrupt import Interrupt
 from workers.sandbox.frames import Knock, Response
 from workers.serving import Incoming, Served, parse, refusal
 from workers.trials.desk import Desk
-from workers.trials.meter import FAILED_STOPS, Meter, Running
+from workers.trials.meter import Meter, Running
 from workers.trials.overlap import Overlap
 from workers.trials.waits import Waits
 
@@ -122,7 +123,7 @@ class Relay:
             # An earlier attempt's call was sent by another clock.
             self._waits.note(flight.stream, "provider", flight.asked_at, min(timed.sent_at, clock.now()))
         self._running.truncated |= reply.stop == "length"
-        self.bad_stop = FAILED_STOPS.get(reply.stop)
+        self.bad_stop = failure_of_stop(reply.stop)
         self._meter.used(self._running, timed.answer, seconds)
         self._desk.note_reply(reply)
         return timed

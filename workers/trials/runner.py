@@ -186,7 +186,7 @@ def _as_fault(error: Exception, *, interrupted: bool) -> FaultError | None:
         case FaultError():
             return error
         case JobStopError():
-            return FaultError("provider", str(error), retry=False)
+            return FaultError(error.category, str(error), retry=False)
         case PackagesError():
             return FaultError("dependencies", str(error), retry=not isinstance(error, UnsatisfiedError))
         case RunawayError():

@@ -1,11 +1,13 @@
 import importlib
 import os
+from contextlib import contextmanager
 
 import pytest
 
 from orchestrator.calls.messages import Message, Request
-from orchestrator.jobs.spec import ModelSettings
+from orchestrator.providers.model_settings import ModelSettings
 from tests.model_server import ModelServer
+from workers.blame import CallError
 from workers.interrupt import Interrupt
 from workers.providers.registry import open_provider
 from workers.settings import ProviderSettings
@@ -24,6 +26,14 @@ _NEEDS = {
 
 def require_extra(name):
     return importlib.import_module(name) if os.environ.get("CI") else pytest.importorskip(name)
+
+
+@contextmanager
+def raising(action, match=None):
+    """A call that ends so that the table of blame gives this action."""
+    with pytest.raises(CallError, match=match) as raised:
+        yield raised
+    assert raised.value.rule.action == action
 
 
 class Caller:

@@ -10,15 +10,15 @@ from openai.types.responses import ResponseError
 from pydantic import ValidationError
 
 from orchestrator.calls.messages import Message, Tool, Usage
-from orchestrator.jobs.spec import ModelSettings
 from orchestrator.providers.kinds import unsupported_settings
+from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.providers.price_list import offered_price
-from tests.integration.providers.conftest import KEY
+from tests.integration.providers.conftest import KEY, raising
 from tests.integration.providers.test_faults import START, error, fault
 from tests.model_server import Drop, Raw, Say, bedrock_frame, bedrock_stream
+from workers.blame import CallError
 from workers.interrupt import Interrupt
 from workers.providers import chat_completions
-from workers.providers.faults import AbortedError, FatalError, RejectedError, TransientError
 from workers.providers.offers import offer_of
 from workers.settings import ProviderSettings
 
@@ -70,17 +70,17 @@ def test_a_call_takes_its_clouds_path_and_key(model, kind):
 
 
 def test_faults_have_the_usual_classes(model):
-    assert not fault(model, error(429), TransientError).billed
-    assert fault(model, Drop("Half of it"), TransientError).billed
-    assert fault(model, Raw(200, "<html>"), TransientError).billed
-    refused = fault(model, error(401, f"Bad key {KEY}"), FatalError)
-    assert (refused.kind, str(refused)) == ("bad_key", "HTTP 401: Bad key [key]")
+    assert not fault(model, error(429), "retry").billed
+    assert fault(model, Drop("Half of it"), "retry").billed
+    assert fault(model, Raw(200, "<html>"), "retry").billed
+    refused = fault(model, error(401, f"Bad key {KEY}"), "stop")
+    assert (refused.rule.stop, str(refused)) == ("bad_key", "HTTP 401: Bad key [key]")
 
 
 def test_a_call_in_flight_can_be_cut_off(model):
     interrupt, release = Interrupt(), threading.Event()
     model.server.handler = lambda seen: (interrupt.set(), release.wait(30), "late")[-1]
-    with pytest.raises(AbortedError):
+    with raising("abort"):
         model.ask(interrupt=interrupt)
     release.set()
 
@@ -103,16 +103,16 @@ def test_a_call_in_flight_can_be_cut_off(model):
     ],
 )
 def test_a_clouds_own_words_stop_the_job(model, answer, cause):
-    assert fault(model, answer, FatalError).kind == cause
+    assert fault(model, answer, "stop").rule.stop == cause
 
 
 @only("bedrock")
 def test_a_broken_bedrock_stream_is_never_a_reply(model):
     throttled = bedrock_frame({"message": "Slow down"}, "exception", exception="throttlingException")
-    assert not fault(model, Raw(200, throttled, FRAMES), TransientError).billed
+    assert not fault(model, Raw(200, throttled, FRAMES), "retry").billed
     begun = bedrock_stream(START)
     for body in (begun, begun + throttled, begun[:-1] + b"?", b"not frames at all, but some text"):
-        assert fault(model, Raw(200, body, FRAMES), TransientError).billed
+        assert fault(model, Raw(200, body, FRAMES), "retry").billed
 
 
 @only("responses")
@@ -133,7 +133,7 @@ def test_responses_are_not_stored_and_only_sealed_reasoning_goes_back(model):
 def test_a_response_that_did_not_finish_is_a_fault(model):
     for status, trouble in (("in_progress", None), ("failed", {"code": "server_error", "message": "Oops"})):
         body = {"status": status, "error": trouble, "output": [], "usage": {"input_tokens": 3}}
-        assert fault(model, Raw(200, body), TransientError).billed
+        assert fault(model, Raw(200, body), "retry").billed
 
 
 @only("responses")
@@ -143,10 +143,10 @@ def test_each_error_that_the_sdk_lists_for_a_response_is_retried_only_if_that_ca
         body = {"status": "failed", "error": {"code": code, "message": "No"}, "output": []}
         try:
             outcome = model.get(Raw(200, body)).stop
-        except (TransientError, RejectedError) as raised:
-            outcome = type(raised)
+        except CallError as raised:
+            outcome = raised.rule.action
         outcomes.setdefault(outcome, set()).add(code)
-    assert outcomes[TransientError] == {"server_error", "rate_limit_exceeded", "vector_store_timeout"}
+    assert outcomes["retry"] == {"server_error", "rate_limit_exceeded", "vector_store_timeout"}
     assert outcomes["refusal"] == {
         "bio_policy",
         "misalignment_policy_violation",
@@ -182,7 +182,7 @@ def test_a_limit_that_a_cap_lowered_below_the_least_is_not_sent(model):
 
 @only("responses")
 def test_a_model_without_reasoning_is_asked_again_without_it(model):
-    fault(model, error(400, "Encrypted content is not supported with this model."), TransientError)
+    fault(model, error(400, "Encrypted content is not supported with this model."), "retry")
     assert model.get("Hi").message.content == "Hi"
     assert "include" not in model.seen.body
 

@@ -3,11 +3,10 @@ import json
 import pytest
 
 from orchestrator.calls.messages import Message, Request, Usage
-from orchestrator.jobs.spec import ModelSettings
-from tests.integration.providers.conftest import KEY
+from orchestrator.providers.model_settings import ModelSettings
+from tests.integration.providers.conftest import KEY, raising
 from tests.model_server import Drop, Raw
 from workers.interrupt import Interrupt
-from workers.providers.faults import FatalError, RejectedError, TransientError
 
 
 @pytest.fixture
@@ -60,21 +59,21 @@ def test_usage_that_is_missing_or_zero_is_unknown(model, reported, usage):
 @pytest.mark.parametrize(
     ("answer", "fault", "billed"),
     [
-        ([[1, 0]], TransientError, True),
-        ([[1, 0], [1]], TransientError, True),
-        ([[1, 0], [0, 0]], TransientError, True),
-        ([[1, 0], [None, 1]], TransientError, True),
-        (listing((0, [1]), (0, [1])), TransientError, True),
-        (Raw(200, "<html>"), TransientError, True),
-        (Drop(), TransientError, True),
-        (Raw(200, {"error": {"message": "Upstream is down"}}), TransientError, False),
-        (Raw(429), TransientError, False),
-        (Raw(400), RejectedError, False),
-        (Raw(401, f"Bad key {KEY}"), FatalError, False),
+        ([[1, 0]], "retry", True),
+        ([[1, 0], [1]], "retry", True),
+        ([[1, 0], [0, 0]], "retry", True),
+        ([[1, 0], [None, 1]], "retry", True),
+        (listing((0, [1]), (0, [1])), "retry", True),
+        (Raw(200, "<html>"), "retry", True),
+        (Drop(), "retry", True),
+        (Raw(200, {"error": {"message": "Upstream is down"}}), "retry", False),
+        (Raw(429), "retry", False),
+        (Raw(400), "error", False),
+        (Raw(401, f"Bad key {KEY}"), "stop", False),
     ],
 )
 def test_faults_are_classed_as_in_a_chat(model, answer, fault, billed):
-    with pytest.raises(fault) as raised:
+    with raising(fault) as raised:
         embed(model, answer)
     assert raised.value.billed == billed
     assert KEY not in str(raised.value)
@@ -82,6 +81,6 @@ def test_faults_are_classed_as_in_a_chat(model, answer, fault, billed):
 
 @pytest.mark.parametrize("kind", ["anthropic"])
 def test_a_kind_without_embeddings_sends_nothing(model):
-    with pytest.raises(RejectedError, match="has no embeddings"):
+    with raising("error", match="has no embeddings"):
         embed(model, [])
     assert not model.server.requests

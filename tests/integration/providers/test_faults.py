@@ -12,11 +12,11 @@ from email.utils import formatdate
 import pytest
 
 from orchestrator.calls.messages import Message, Usage
-from tests.integration.providers.conftest import KEY
+from tests.integration.providers.conftest import KEY, raising
 from tests.model_server import Drop, Raw, sse
+from workers.blame import CallError
 from workers.interrupt import Interrupt
 from workers.providers import connections
-from workers.providers.faults import AbortedError, FatalError, ProviderError, RejectedError, TransientError
 
 only_anthropic = pytest.mark.parametrize("kind", ["anthropic"])
 
@@ -33,7 +33,7 @@ def error(status, message="No", headers=None, **fields):
 
 def fault(model, answer, expected):
     before = len(model.server.requests)
-    with pytest.raises(expected) as raised:
+    with raising(expected) as raised:
         model.get(answer)
     assert len(model.server.requests) == before + 1
     return raised.value
@@ -62,14 +62,14 @@ def socket_server(serve):
 
 @pytest.mark.parametrize("status", [408, 409, 429, 500, 502, 503, 529])
 def test_a_passing_http_error_is_transient_free_and_not_retried_by_the_sdk(model, status):
-    raised = fault(model, error(status, "Busy", {"x-should-retry": "true"}), TransientError)
+    raised = fault(model, error(status, "Busy", {"x-should-retry": "true"}), "retry")
     assert (str(raised), raised.billed, raised.retry_after) == (f"HTTP {status}: Busy", False, None)
 
 
 def test_retry_after_is_read_in_each_form(model):
     def wait(**headers):
         named = {name.replace("_", "-"): value for name, value in headers.items()}
-        return fault(model, error(429, headers=named), TransientError).retry_after
+        return fault(model, error(429, headers=named), "retry").retry_after
 
     assert (wait(retry_after="7"), wait(retry_after_ms="250", retry_after="1")) == (7, 0.25)
     assert 3000 < wait(retry_after=formatdate(time.time() + 3600, usegmt=True)) <= 3600
@@ -92,8 +92,8 @@ def test_retry_after_is_read_in_each_form(model):
     ],
 )
 def test_what_no_request_can_get_past_is_fatal(model, answer, cause):
-    raised = fault(model, answer, FatalError)
-    assert (raised.kind, raised.billed) == (cause, False)
+    raised = fault(model, answer, "stop")
+    assert (raised.rule.stop, raised.billed) == (cause, False)
 
 
 @pytest.mark.parametrize(
@@ -109,12 +109,12 @@ def test_what_no_request_can_get_past_is_fatal(model, answer, cause):
     ],
 )
 def test_any_other_client_error_is_rejected(model, answer):
-    assert not fault(model, answer, RejectedError).billed
+    assert not fault(model, answer, "error").billed
 
 
 def test_a_redirect_is_not_followed(model):
     answer = Raw(307, "", {"Location": model.server.url + "/elsewhere"})
-    assert "base_url" in str(fault(model, answer, RejectedError))
+    assert "base_url" in str(fault(model, answer, "error"))
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,7 @@ def test_an_overflow_or_a_filter_is_a_free_reply(model, answer, stop):
 
 
 def test_a_200_that_holds_only_an_error_is_free(model):
-    assert not fault(model, error(200, "Upstream is down"), TransientError).billed
+    assert not fault(model, error(200, "Upstream is down"), "retry").billed
 
 
 @pytest.mark.parametrize(
@@ -153,14 +153,14 @@ def test_a_200_that_holds_only_an_error_is_free(model):
     ],
 )
 def test_a_reply_that_is_cut_or_unreadable_is_billed_and_the_next_call_works(model, answer):
-    assert fault(model, answer, TransientError).billed
+    assert fault(model, answer, "retry").billed
     assert model.get("Fine").message.content == "Fine"
 
 
 @only_anthropic
 def test_an_error_in_a_stream_is_billed_once_the_message_has_begun(model):
-    assert fault(model, Raw(200, sse(START, OVERLOADED), STREAM), TransientError).billed
-    assert not fault(model, Raw(200, sse(OVERLOADED), STREAM), TransientError).billed
+    assert fault(model, Raw(200, sse(START, OVERLOADED), STREAM), "retry").billed
+    assert not fault(model, Raw(200, sse(OVERLOADED), STREAM), "retry").billed
     blocked = {"type": "invalid_request_error", "message": "Output blocked by content filtering policy"}
     reply = model.get(Raw(200, sse(START, {"type": "error", "error": blocked}), STREAM))
     assert (reply.stop, reply.usage) == ("refusal", None)
@@ -173,17 +173,17 @@ def test_a_stream_without_its_final_count_has_no_usage(model):
 
 def test_a_response_is_bounded(model, monkeypatch):
     monkeypatch.setattr(connections, "MAX_RESPONSE_BYTES", 2**20)
-    huge = fault(model, Raw(200, "x" * 2**21), TransientError)
+    huge = fault(model, Raw(200, "x" * 2**21), "retry")
     assert huge.billed
     assert "larger than 1 MiB" in str(huge)
-    assert not fault(model, Raw(503, "x" * 2**21), TransientError).billed
+    assert not fault(model, Raw(503, "x" * 2**21), "retry").billed
 
 
 def test_a_refused_connection_is_free(model):
     with socket.socket() as unlistening:
         unlistening.bind(("127.0.0.1", 0))
         model.open(f"http://127.0.0.1:{unlistening.getsockname()[1]}")
-        with pytest.raises(TransientError, match="could not be sent") as raised:
+        with raising("retry", match="could not be sent") as raised:
             model.ask()
     assert not raised.value.billed
 
@@ -206,7 +206,7 @@ def test_the_timeout_covers_the_whole_of_a_reply_that_trickles(model):
 
     with socket_server(trickle) as address:
         model.open(f"http://{address}", timeout_seconds=0.5)
-        with pytest.raises(TransientError, match=r"timed out after 0\.5 s") as raised:
+        with raising("retry", match=r"timed out after 0\.5 s") as raised:
             model.ask()
     assert raised.value.billed
 
@@ -232,7 +232,7 @@ def test_an_interrupt_ends_a_call_that_hangs_and_no_other(model, warm):
             raised = doomed.exception(30)
         finally:
             release.set()
-        assert (type(raised), raised.billed) == (AbortedError, True)
+        assert (raised.rule.action, raised.billed) == ("abort", True)
         assert other.result(30).message.content == "Late"
     assert model.get("Fine").stop == "end"
 
@@ -240,7 +240,7 @@ def test_an_interrupt_ends_a_call_that_hangs_and_no_other(model, warm):
 def test_an_interrupt_before_the_call_sends_nothing(model):
     interrupt = Interrupt()
     interrupt.set()
-    with pytest.raises(AbortedError) as raised:
+    with raising("abort") as raised:
         model.ask(interrupt=interrupt)
     assert (raised.value.billed, model.server.requests) == (False, [])
 
@@ -250,7 +250,7 @@ def test_an_interrupt_reaches_a_tls_handshake_and_is_free(model, monkeypatch):
     interrupt = Interrupt()
     with socket_server(lambda connection: connection.recv(1) and interrupt.set()) as address:
         model.open(f"https://{address}")
-        with pytest.raises(AbortedError) as raised:
+        with raising("abort") as raised:
             model.ask(interrupt=interrupt)
     assert not raised.value.billed
 
@@ -260,14 +260,14 @@ def test_a_call_that_a_proxy_will_not_tunnel_is_free(model, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("https_proxy", model.server.url)
     model.open("https://model.invalid")
-    assert not fault(model, Raw(502), TransientError).billed
+    assert not fault(model, Raw(502), "retry").billed
     assert model.seen.path == "model.invalid:443"
     assert KEY not in str(model.seen.headers)
 
 
 def test_closing_ends_the_calls_in_flight(model):
     model.server.handler = lambda seen: model.close() or (model.server.closing.wait() and "Late")
-    with pytest.raises(AbortedError):
+    with raising("abort"):
         model.ask()
 
 
@@ -284,13 +284,15 @@ def test_closing_ends_the_calls_in_flight(model):
 )
 def test_an_echoed_key_is_in_no_message_chain_or_log(model, answer, caplog):
     caplog.set_level(logging.DEBUG)
-    raised = fault(model, answer, ProviderError)
+    with pytest.raises(CallError) as caught:
+        model.get(answer)
+    raised = caught.value
     assert (raised.__cause__, raised.__context__) == (None, None)
     assert KEY[:7] not in "".join(traceback.format_exception(raised)) + caplog.text
 
 
 def test_a_servers_words_become_one_plain_line(model):
-    raised = fault(model, error(400, "a\n\x1b[2Jb\0" + "c" * 5000), RejectedError)
+    raised = fault(model, error(400, "a\n\x1b[2Jb\0" + "c" * 5000), "error")
     assert str(raised).isprintable()
     assert len(str(raised)) <= 600
 

@@ -3,8 +3,8 @@ import base64
 import pytest
 
 from orchestrator.calls.messages import Attachment, Message
+from tests.integration.providers.conftest import raising
 from tests.model_server import Raw
-from workers.providers.faults import RejectedError
 
 DATA = bytes(range(256))
 ENCODED = base64.b64encode(DATA).decode()
@@ -39,20 +39,20 @@ def test_files_go_in_order_before_the_text_and_without_their_names(model, text, 
     ],
 )
 def test_a_file_that_cannot_be_sent_is_never_left_out(model, message):
-    with pytest.raises(RejectedError, match=r"forged\.png"):
+    with raising("error", match=r"forged\.png"):
         model.ask(message)
     assert not model.server.requests
 
 
 def test_a_file_that_an_error_quotes_is_taken_out(model):
     model.server.handler = lambda seen: Raw(422, {"detail": [{"input": seen.messages}]})
-    with pytest.raises(RejectedError, match=r"\[file\]") as raised:
+    with raising("error", match=r"\[file\]") as raised:
         model.ask(Message(role="user", attachments=(PHOTO, LETTER)))
     assert ENCODED[:12] not in str(raised.value)
 
 
 def test_a_model_that_cannot_see_is_not_asked_again(model):
-    with pytest.raises(RejectedError, match="not supported"):
+    with raising("error", match="not supported"):
         model.get(
             Raw(500, {"error": {"code": 500, "message": "image input is not supported - hint: mmproj"}})
         )

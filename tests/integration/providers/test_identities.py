@@ -17,12 +17,12 @@ from urllib.parse import quote
 import pytest
 
 from orchestrator.errors import BadInputError
-from tests.integration.providers.conftest import require_extra
+from tests.integration.providers.conftest import raising, require_extra
 from tests.integration.providers.test_faults import error, fault
 from tests.model_server import ModelServer, Raw
+from workers.blame import CallError
 from workers.interrupt import Interrupt
 from workers.providers import renewal
-from workers.providers.faults import AbortedError, FatalError, TransientError
 
 PROOF, TOKEN, SECRET = "eyJ.proof-of-the-workload", "fetched/token+0123456789", "secret/access+key0123456789"
 LIBRARIES = {
@@ -170,7 +170,7 @@ def test_an_echo_holds_no_token_or_signature(model, issuer):
     model.server.handler = echo
     texts = [model.ask().message.content]
     model.server.handler = lambda seen: error(403, f"{echo(seen)} {seen.headers['authorization'][-64:]}")
-    with pytest.raises(FatalError) as raised:
+    with raising("stop") as raised:
         model.ask()
     for text, seen in zip([*texts, str(raised.value)], model.server.requests, strict=True):
         assert "[key]" in text
@@ -179,12 +179,10 @@ def test_an_echo_holds_no_token_or_signature(model, issuer):
         )
 
 
-@pytest.mark.parametrize(
-    ("status", "expected"), [(400, FatalError), (429, TransientError), (503, TransientError)]
-)
+@pytest.mark.parametrize(("status", "expected"), [(400, "stop"), (429, "retry"), (503, "retry")])
 def test_a_denial_stops_the_job_and_an_outage_does_not(model, issuer, caplog, status, expected):
     issuer.handler = deny(status)
-    with pytest.raises(expected, match="could not get credentials") as raised:
+    with raising(expected, match="could not get credentials") as raised:
         model.ask()
     assert (raised.value.billed, model.server.requests) == (False, [])
     assert PROOF not in "".join(traceback.format_exception(raised.value)) + caplog.text
@@ -192,14 +190,14 @@ def test_a_denial_stops_the_job_and_an_outage_does_not(model, issuer, caplog, st
 
 def test_a_token_server_that_is_down_is_an_outage(model, issuer):
     issuer.close()
-    with pytest.raises(TransientError, match="could not get credentials"):
+    with raising("retry", match="could not get credentials"):
         model.ask()
 
 
 def test_a_wait_for_a_token_can_be_interrupted(model, issuer):
     interrupt, release = Interrupt(), threading.Event()
     issuer.handler = lambda seen: (interrupt.set(), release.wait(30), grant(seen))[-1]
-    with pytest.raises(AbortedError) as raised:
+    with raising("abort") as raised:
         model.ask(interrupt=interrupt)
     release.set()
     assert not raised.value.billed
@@ -208,7 +206,7 @@ def test_a_wait_for_a_token_can_be_interrupted(model, issuer):
 
 @pytest.mark.parametrize("kind", ["bedrock"], indirect=True)
 def test_the_signature_covers_what_was_really_sent(model, issuer):
-    fault(model, error(429), TransientError)
+    fault(model, error(429), "retry")
     seen = model.seen
     parts = dict(part.split("=") for part in seen.headers["authorization"].partition(" ")[2].split(", "))
     scope, names = parts["Credential"].partition("/")[2], parts["SignedHeaders"]
@@ -229,7 +227,7 @@ def test_with_no_credentials_the_variables_are_named_and_no_metadata_service_is_
     with ModelServer() as stand_in:
         for name in ("AWS_EC2_METADATA_SERVICE_ENDPOINT", "AWS_CONTAINER_CREDENTIALS_FULL_URI"):
             monkeypatch.setenv(name, stand_in.url)
-        with pytest.raises((BadInputError, FatalError), match=r"set (AZURE|AWS|GOOGLE)_"):
+        with pytest.raises((BadInputError, CallError), match=r"set (AZURE|AWS|GOOGLE)_"):
             model.open(api_key_env=None, identity="environment") or model.ask()
     assert stand_in.requests == []
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.integration.providers.conftest import raising
 from tests.model_server import Raw
-from workers.providers.faults import RejectedError
 
 WINDOW, LIMIT = 8192, 4096
 IS = "This model's maximum context length is {window} tokens"
@@ -34,7 +34,7 @@ def overflow(wording, prompt=0, code=None):
 def test_a_prompt_that_fits_without_the_output_limit_is_a_rejection_that_names_it(model, code):
     for wording in WORDINGS:
         for prompt in (4200, WINDOW - 1):
-            with pytest.raises(RejectedError, match=r"^max_tokens \(4096\) .*HTTP 400") as raised:
+            with raising("error", match=r"^max_tokens \(4096\) .*HTTP 400") as raised:
                 model.get(overflow(wording, prompt, code), limit=LIMIT)
             assert not raised.value.billed
 
@@ -46,5 +46,5 @@ def test_a_prompt_that_fills_the_window_alone_is_an_overflow(model):
 
 def test_a_server_that_blames_both_and_gives_no_figures_fails_no_trial(model):
     answer = overflow("Please reduce the length of the messages or completion.", 0, "context_length_exceeded")
-    with pytest.raises(RejectedError, match="max_tokens"):
+    with raising("error", match="max_tokens"):
         model.get(answer)

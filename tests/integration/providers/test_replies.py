@@ -5,9 +5,8 @@ import json
 import pytest
 
 from orchestrator.calls.messages import Message, Tool, ToolCall, Usage
-from tests.integration.providers.conftest import KEY
+from tests.integration.providers.conftest import KEY, raising
 from tests.model_server import Raw, Say
-from workers.providers.faults import RejectedError, TransientError
 
 only_openai = pytest.mark.parametrize("kind", ["openai"])
 only_anthropic = pytest.mark.parametrize("kind", ["anthropic"])
@@ -275,7 +274,7 @@ def test_the_dialects_of_compatible_servers_are_understood(model):
 @only_openai
 @pytest.mark.parametrize("reason", ["error", "abort", None])
 def test_a_completion_that_the_server_gave_up_on_is_a_fault(model, reason):
-    with pytest.raises(TransientError) as raised:
+    with raising("retry") as raised:
         model.get(completion({"content": "" if reason is None else "Half"}, reason))
     assert raised.value.billed
 
@@ -286,12 +285,12 @@ def test_the_newer_limit_field_is_used_once_a_server_asks_for_it_unless_the_oper
     model.server.handler = lambda seen: (
         Raw(400, {"error": {"message": said}}) if "max_tokens" in seen.body else "ok"
     )
-    with pytest.raises(TransientError) as raised:
+    with raising("retry") as raised:
         model.ask()
     assert not raised.value.billed
     assert (model.ask().stop, model.seen.body["max_completion_tokens"]) == ("end", 100)
     model.open(output_limit_field="max_tokens")
-    with pytest.raises(RejectedError):
+    with raising("error"):
         model.ask()
     model.open(output_limit_field="max_completion_tokens", send_store=False)
     model.ask()

@@ -3,7 +3,7 @@ import httpx2
 import openai
 import pytest
 
-from orchestrator.jobs.spec import ModelSettings
+from orchestrator.providers.model_settings import ModelSettings
 from tests.integration.providers.conftest import model  # noqa: F401
 from workers import serving
 from workers.gateway.conversation import Conversation
