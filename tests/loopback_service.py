@@ -36,6 +36,10 @@ class Asked:
         return self.headers["x-trialyard-session"]
 
 
+class Unframed(Raw):
+    """A response with no length, whose body ends when the connection closes."""
+
+
 class LoopbackService(ThreadingHTTPServer):
     """A handler gets an `Asked`, and returns JSON, `Raw` or `Drop`."""
 
@@ -86,7 +90,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(reply.status)
         for name, value in {"Content-Type": "application/json", **reply.headers}.items():
             self.send_header(name, value)
-        self.send_header("Content-Length", str(len(body)))
+        if isinstance(reply, Unframed):
+            self.send_header("Connection", "close")
+        else:
+            self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
 

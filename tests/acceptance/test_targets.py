@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 from typer.testing import CliRunner
 
-from tests.loopback_service import LoopbackService, self_signed
+from tests.loopback_service import LoopbackService, Unframed, self_signed
 from tests.model_server import Drop, ModelServer, Raw
 from tests.service import TOKEN, Service, billed, eventually, jsonl, ok, settings_for
 from trialyard.cli.app import app
@@ -48,6 +48,10 @@ cost_usd = "/usage/usd"
 conversation = "/thread"
 tool_calls = "/trace"
 version = "/build"
+
+[targets.streaming]
+url = "{url}"
+reply = {{text = "/choices/0/delta/content", tool_calls = "/choices/0/delta/tool_calls"}}
 
 [targets.private]
 url = "{url}"
@@ -242,6 +246,9 @@ def test_an_outage_is_an_error_and_no_credential_is_kept(stack):
             "html": Raw(200, "<html>Sign in</html>"),
             "other-shape": {"detail": echo},
             "breaks-off": Raw(200, f"{events}event: error\ndata: {echo}\n\n", stream),
+            "closes": Unframed(200, 'data: {"reply": "Let me"}\n\n', stream),
+            "null": {"reply": None},
+            "apologises": {"reply": "Sorry, try again later.", "error": "the model timed out"},
             "moved": Raw(307, headers={"Location": "/elsewhere"}),
             "declines": Raw(422, echo),
             "echoes": {"reply": echo, "cost_usd": -1},
@@ -250,6 +257,7 @@ def test_an_outage_is_an_error_and_no_credential_is_kept(stack):
 
     stack.target.handler = handler
     errors = ("hangs", "crashes", "drops", "html", "other-shape", "breaks-off", "moved")
+    errors += ("closes", "null", "apologises")
     down = ok(job(service, service.questions(1), "down"))["id"]
     report, trials = run(service, named_cases(service, *errors, "busy", "declines", "echoes", "streams"))
 
@@ -270,9 +278,22 @@ def test_an_outage_is_an_error_and_no_credential_is_kept(stack):
     stack.target.handler = lambda asked: Raw(401, asked.headers["authorization"])
     report, _ = run(service, service.questions(1))
     assert (report["status"], report["stop"]["kind"]) == ("stopped", "bad_key")
+    assert report["errors"] == {"target": 1}
     kept = service.everything_kept()
     assert {trials[name]["record"]["output"] for name in ("echoes", "streams")} == {"Bearer [key] [key]"}
     assert [word for word in (SECRET, SECOND_SECRET, stack.target.url) if word in kept] == []
+
+
+def test_a_tool_call_that_is_streamed_in_pieces_is_graded_whole(stack):
+    pieces = [{"name": "sell", "arguments": ""}, {"arguments": '{"cou'}, {"arguments": 'nt": 3}'}]
+    deltas = [*({"tool_calls": [{"index": 0, "function": each}]} for each in pieces), {"content": "Sold."}]
+    events = "".join(f"data: {json.dumps({'choices': [{'delta': delta}]})}\n\n" for delta in deltas)
+    stack.target.handler = lambda asked: Unframed(
+        200, f"{events}data: [DONE]\n\n", {"Content-Type": "text/event-stream"}
+    )
+    expected = {"required_calls": [{"name": "sell", "arguments": {"count": 3}}]}
+    _, trials = run(stack.service, shop_cases(stack.service, expected=expected), "streaming")
+    assert trials["sale"]["status"] == "passed", trials["sale"]["cause"]
 
 
 def test_a_service_is_not_scored_on_what_its_request_has_no_place_for(stack):
@@ -322,7 +343,7 @@ def test_a_job_names_only_a_target_that_its_project_may_use_for_cases_that_it_ca
         return response.json()["detail"]
 
     assert "did you mean 'plain'" in refusal(questions, "plane")
-    assert refusal(questions, "private").endswith("known: down, plain, shop")
+    assert refusal(questions, "private").endswith("known: down, plain, shop, streaming")
     assert "target/private" not in service.http.get("/v1/providers").text
     assert "takes only another target" in refusal(questions, models={"agent": "local/m"})
     assert "provider/model" in refusal(questions, models={"agent": f"target/{stack.target.url}"})

@@ -10,7 +10,7 @@ from workers.hosts import asking
 from workers.hosts.addresses import objection
 from workers.sandbox.frames import Knock
 from workers.settings import load_settings
-from workers.targets import shapes
+from workers.targets import shapes, streams
 from workers.targets.line import Target
 from workers.targets.settings import TargetSettings
 
@@ -80,28 +80,7 @@ def test_a_template_keeps_types_leaves_out_what_is_missing_and_never_reads_a_cas
     ],
 )
 def test_a_reply_is_read_whole_or_as_a_stream(content_type, body, pointer, found):
-    assert shapes.found_at(pointer, shapes.documents_in(body, content_type)) == found
-
-
-@pytest.mark.parametrize(
-    ("body", "is_outage"),
-    [
-        (b'data: {"t": "Hal"}\n\nevent: error\ndata: Overloaded\n\nevent: end\ndata: {}\n\n', True),
-        (b'data: {"t": "Hal"}\n\ndata: {"type": "error", "t": "Overloaded"}\n\n', True),
-        (b'data: {"t": null, "error": {"message": "Overloaded"}}\n\ndata: [DONE]\n\n', True),
-        (b'data: {"tool": "find", "error": "no such order"}\n\ndata: {"t": "I see none."}\n\n', False),
-        (b'data: {"t": "No.", "error": "not allowed"}\n\ndata: {"error": null}', False),
-        (b'data: {"t": ""}\n\n', False),
-    ],
-)
-def test_an_error_that_the_service_did_not_get_over_is_found_in_a_200(body, is_outage):
-    documents = shapes.documents_in(body, "text/event-stream")
-    assert bool(shapes.closing_error(documents, "/t", None)) is is_outage
-
-
-def test_a_stream_that_stops_within_an_event_is_no_reply():
-    with pytest.raises(ValueError):  # noqa: PT011
-        shapes.documents_in(b'data: {"t": "Hal"}\n\ndata: {"t": "f of', "text/event-stream")
+    assert shapes.found_at(pointer, streams.documents_of(streams.events_in(body, content_type))) == found
 
 
 def test_each_word_of_a_credential_is_masked(monkeypatch):

@@ -1,12 +1,12 @@
-"""One session's HTTP requests to a target. Nothing that comes back has a credential left in it."""
+"""One session's HTTP requests to a target. No error that it raises has a credential left in it."""
 
 import asyncio
 import logging
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 from urllib.parse import quote
 
 import httpx2
@@ -15,10 +15,11 @@ from pydantic import JsonValue
 from orchestrator.text import dump_json
 from workers.blame import CallError, Ending, ending_of_status
 from workers.interrupt import Interrupt
+from workers.keepalive import keep_alive
 from workers.providers.error_responses import retry_after
 from workers.providers.redaction import Redactor
 from workers.targets.settings import Endpoint, TargetSettings
-from workers.targets.shapes import Names, documents_in, filled, filled_text
+from workers.targets.shapes import Names, filled, filled_text
 
 MAX_REPLY_BYTES = 32 * 2**20
 _CONNECT_SECONDS = 10
@@ -55,6 +56,8 @@ class Target:
 class Received:
     body: bytes
     content_type: str
+    framed: bool
+    """HTTP itself marked the body's end. Otherwise the connection just closed, as it also does in a crash."""
 
 
 class Line:
@@ -106,19 +109,8 @@ class Line:
         finally:
             task.cancel()
         self._require_success(response, body)
-        return Received(body, response.headers.get("content-type", ""))
-
-    def documents(self, received: Received) -> list[JsonValue]:
-        with suppress(ValueError):
-            return [self._target.clean(each) for each in documents_in(received.body, received.content_type)]
-        raise self.unreadable("its reply is not JSON", received)
-
-    def unreadable(self, how: str, received: Received) -> CallError:
-        return CallError(
-            Ending.UNKNOWN,
-            self._target.fault(f"{how}: {received.body.decode(errors='replace')}"),
-            billed=True,
-        )
+        framed = "content-length" in response.headers or "transfer-encoding" in response.headers
+        return Received(body, response.headers.get("content-type", ""), framed)
 
     async def _exchange(self, endpoint: Endpoint, names: Names) -> tuple[httpx2.Response, bytes]:
         settings = self._settings
@@ -134,7 +126,9 @@ class Line:
         headers.update(self._target.credentials)
         async with (
             asyncio.timeout(settings.timeout_seconds),
-            self._client.stream(endpoint.method, url, headers=headers, content=content) as response,
+            self._client.stream(
+                endpoint.method, url, headers=headers, content=content, extensions={"trace": _on_progress}
+            ) as response,
         ):
             received = bytearray()
             async for chunk in response.aiter_bytes():
@@ -156,6 +150,12 @@ class Line:
             message += " (check the target's url and paths; redirects are not followed)"
         billed = status not in _TURNED_AWAY
         raise CallError(ending, message, billed=billed, retry_after=retry_after(response.headers))
+
+
+async def _on_progress(event: str, details: Mapping[str, Any]) -> None:
+    # A transport with socket options of its own would ignore the environment's proxies.
+    if event.endswith("connect_tcp.complete"):
+        keep_alive(details["return_value"].get_extra_info("socket"))
 
 
 def _secrets(header: str) -> list[str]:

@@ -20,7 +20,6 @@ from orchestrator.database.engine import OUTAGES, brief, statement
 from orchestrator.grading.states import State
 from orchestrator.jobs.views import StepModel
 from orchestrator.targets import places
-from orchestrator.trials.record import ToolUse
 from orchestrator.work.queue import TrialClaim
 from workers import clock
 from workers.blame import CallError, Ending, Party, blame
@@ -28,10 +27,11 @@ from workers.gateway.conversation import Conversation
 from workers.gateway.ledger import Ledger
 from workers.gateway.purse import Quote
 from workers.leases import Hold
-from workers.targets import shapes
+from workers.targets import replies
 from workers.targets.line import Line, Received, Target
+from workers.targets.replies import Said
 from workers.targets.settings import Endpoint
-from workers.targets.shapes import Names
+from workers.targets.shapes import Names, as_text
 
 T = TypeVar("T")
 
@@ -49,16 +49,6 @@ class Attempt:
     engine: sa.Engine
     claim: TrialClaim
     hold: Hold
-
-
-@dataclass(frozen=True)
-class Said:
-    text: str
-    output: JsonValue
-    uses: list[ToolUse]
-    ended: bool
-    cost: Decimal | None
-    version: str | None
 
 
 class Session:
@@ -116,9 +106,7 @@ class Session:
         def once(endpoint: Endpoint) -> None:
             with statement(self._attempt.engine) as db:
                 places.require_held(db, self._attempt.claim.lease)
-            received = self._request(endpoint, {"state": state})
-            if self.settings.reply.conversation and received.body.strip():
-                self._follow(self._line.documents(received))
+            self._follow(replies.read_reset(self._target, self._request(endpoint, {"state": state})))
 
         if hook := self.settings.reset:
             self._retrying("its reset hook: ", lambda: once(hook))
@@ -127,14 +115,10 @@ class Session:
         """None if the target has no hook for it."""
         if (hook := self.settings.read_state) is None:
             return None
-
-        def once() -> State:
-            received = self._request(hook, {})
-            if not isinstance(state := shapes.last_at(hook.at, self._line.documents(received)), dict):
-                raise self._line.unreadable(f"its reply has no object at {hook.at!r}", received)
-            return state
-
-        return self._retrying("its read_state hook: ", once)
+        return self._retrying(
+            "its read_state hook: ",
+            lambda: replies.read_state(self._target, self._request(hook, {}), hook.at),
+        )
 
     def send(self, messages: tuple[Message, ...], names: Names) -> tuple[Said, Answer]:
         prepared = self._conversation.prepare(Request(messages=messages))
@@ -146,8 +130,10 @@ class Session:
             assert call_id is not None, "every budget has room for a call that reserves nothing"
             started = clock.now()
             try:
-                said = self._said(self._request(self.settings.send, names))
+                said = replies.read_reply(self._target, self._request(self.settings.send, names))
+                self._follow(said.conversation)
             except CallError as error:
+                self._cut_off |= error.ending in _CUT_OFF
                 lost, untouched = error.ending in _CUT_OFF, not error.billed
                 cost = (
                     Decimal(0) if untouched and "cost_usd" in self.settings.reply.model_fields_set else None
@@ -172,37 +158,10 @@ class Session:
             self._cut_off |= error.ending in _CUT_OFF
             raise
 
-    def _said(self, received: Received) -> Said:
-        shape, documents = self.settings.reply, self._line.documents(received)
-        if error := shapes.closing_error(documents, shape.text, shape.output):
-            said = f"its reply ends in an error: {shapes.as_text(error)}"
-            raise CallError(Ending.UNKNOWN, self._target.fault(said), billed=True)
-        texts = shapes.found_at(shape.text, documents)
-        outputs = shapes.found_at(shape.output, documents)
-        if not (texts or outputs):
-            raise self._line.unreadable(f"its reply has nothing at {shape.output or shape.text!r}", received)
-        try:
-            uses = shapes.tool_uses(shapes.found_at(shape.tool_calls, documents))
-        except ValueError as error:
-            raise self._line.unreadable(str(error), received) from None
-        self._follow(documents)
-        # A stream can carry a credential in pieces.
-        text = str(self._target.clean("".join(map(shapes.as_text, texts or outputs))))
-        spoken = texts[0] if len(texts) == 1 else text
-        return Said(
-            text=text,
-            output=shapes.last_at(shape.output, documents) if shape.output else spoken,
-            uses=uses,
-            ended=shapes.last_at(shape.ended, documents) is True,
-            cost=shapes.cost_in(shapes.last_at(shape.cost_usd, documents)),
-            version=shapes.as_text(shapes.last_at(shape.version, documents)) or None,
-        )
-
-    def _follow(self, documents: list[JsonValue]) -> None:
-        given = shapes.last_at(self.settings.reply.conversation, documents)
+    def _follow(self, given: JsonValue) -> None:
         if given is None:
             return
-        if not _CONVERSATION.fullmatch(shapes.as_text(given)):
+        if not _CONVERSATION.fullmatch(as_text(given)):
             raise CallError(
                 Ending.REJECTED, "its id for the conversation is not one word of ASCII", billed=True
             )

@@ -102,6 +102,10 @@ class ReplyShape(Input):
     conversation: Pointer | None = None
     ended: Pointer | None = None
     version: Pointer | None = None
+    error: Pointer | None = None
+    """Where the service reports a fault of its own, if not under one of the usual keys."""
+    stream_end: str | None = None
+    """Text that only a whole stream holds. The empty text takes every stream for whole."""
 
 
 class TargetSettings(Input):

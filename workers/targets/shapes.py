@@ -10,12 +10,10 @@ from pydantic import JsonValue, TypeAdapter
 from orchestrator.shapes import Limit
 from orchestrator.testsets.pointers import find, keys_of
 from orchestrator.text import dump_json, load_json
-from orchestrator.trials.record import ToolUse
 from workers.inside.values import plain
 
 PLACEHOLDER = re.compile(r"\{\{\s*(.*?)\s*\}\}")
 _COST: TypeAdapter[Decimal] = TypeAdapter(Limit)
-_ARGUMENT_KEYS = ("arguments", "args", "input")
 
 Names = Mapping[str, JsonValue]
 
@@ -54,44 +52,6 @@ def _value(path: str, names: Names) -> JsonValue:
     return next((value for _, value in find(dict(names), tuple(path.split(".")))), None)
 
 
-def documents_in(body: bytes, content_type: str) -> list[JsonValue]:
-    """One, or one for each event or line of a stream. Raises ValueError if JSON is due and is not there."""
-    kind = content_type.partition(";")[0].strip().lower()
-    text = body.decode("utf-8-sig", errors="replace")
-    if kind == "text/event-stream":
-        return list(_events(re.sub(r"\r\n?", "\n", text)))
-    if kind in ("application/x-ndjson", "application/jsonl"):
-        return [plain(load_json(line)) for line in text.split("\n") if line.strip()]
-    return [_json_or_text(text) if kind == "text/plain" else plain(load_json(text))]
-
-
-def _events(stream: str) -> Iterator[JsonValue]:
-    events = stream.split("\n\n")
-    for at, event in enumerate(events, start=1):
-        lines = re.findall(r"^data: ?(.*)$", event, re.MULTILINE)
-        data = "\n".join(lines)
-        if re.search(r"^event: ?error$", event, re.MULTILINE):
-            yield {"type": "error", "error": _json_or_text(data)}
-        elif at == len(events) and data.startswith("{"):
-            # With no blank line after it, it may have been cut off.
-            yield plain(load_json(data))
-        elif lines and data != "[DONE]":
-            yield _json_or_text(data)
-
-
-def closing_error(documents: list[JsonValue], *pointers: str | None) -> JsonValue:
-    """An error that nothing at these pointers comes with or after. By then a stream has said 200."""
-    for document in reversed(documents):
-        fields = document if isinstance(document, dict) else {}
-        if fields.get("type") == "error":
-            return document
-        if any(as_text(value) for pointer in pointers for value in found_at(pointer, [document])):
-            return None
-        if fields.get("error"):
-            return document
-    return None
-
-
 def found_at(pointer: str | None, documents: list[JsonValue]) -> list[JsonValue]:
     if pointer is None:
         return []
@@ -110,28 +70,7 @@ def cost_in(value: JsonValue) -> Decimal | None:
     return None
 
 
-def tool_uses(found: list[JsonValue]) -> list[ToolUse]:
-    """Raises ValueError for one with no name."""
-    listed = (call for value in found if value for call in (value if isinstance(value, list) else [value]))
-    return [_tool_use(call) for call in listed]
-
-
-def _tool_use(call: JsonValue) -> ToolUse:
-    fields: dict[str, JsonValue] = call if isinstance(call, dict) else {"name": call}
-    if isinstance(function := fields.get("function"), dict):
-        fields = fields | function
-    if not isinstance(name := fields.get("name"), str):
-        raise ValueError("one of its tool calls has no name")
-    arguments = next((fields[key] for key in _ARGUMENT_KEYS if fields.get(key)), {})
-    return ToolUse(
-        name=name,
-        arguments=_json_or_text(arguments) if isinstance(arguments, str) else arguments,
-        result=as_text(fields.get("result")),
-        refused=bool(fields.get("refused") or fields.get("is_error")),
-    )
-
-
-def _json_or_text(text: str) -> JsonValue:
+def json_or_text(text: str) -> JsonValue:
     """Only an object or a list is parsed, so that the words "4.50" stay as they were written."""
     with suppress(ValueError):
         if isinstance(value := plain(load_json(text)), dict | list):

@@ -17,7 +17,8 @@ from orchestrator.testsets.pointers import pointer_to
 from orchestrator.trials.record import Failure, Speech, Turn
 from workers.gateway.endings import FailedError, FaultError
 from workers.sandbox.frames import CustomerTurn
-from workers.targets.session import CATEGORY, Said, Session
+from workers.targets.replies import Said
+from workers.targets.session import CATEGORY, Session
 from workers.trials import results
 from workers.trials.leavings import changes_between
 from workers.trials.meter import Meter, Running
