@@ -77,10 +77,18 @@ def signature_problems(function: Function) -> Iterator[LoadError]:
     if not _NAME.fullmatch(function.name):
         yield function.problem(_BAD_NAME)
     first = next(iter(function.all_parameters), None)
-    if first is None or first.name not in ("state", "_state") or first.kind > first.POSITIONAL_OR_KEYWORD:
+    # With an argument named `state`, as an address has, the first parameter needs another name.
+    renamed = any(each.name == "state" and _is_argument(each) for each in function.parameters)
+    is_named = first is not None and (first.name in ("state", "_state") or renamed)
+    if first is None or not is_named or first.kind > first.POSITIONAL_OR_KEYWORD:
         yield function.problem(
             f"a {function.noun}'s first parameter must be `state`; "
             f"if this is no {function.noun}, start its name with an underscore"
+        )
+    elif first.annotation in (str, "str"):
+        yield function.problem(
+            f"a {function.noun}'s first parameter gets the environment's state, which is not text; "
+            f"put one before it, as in def {function.name}(_state, {first.name}: str)"
         )
     delayed = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
     if any(test(function.source) for test in delayed):
@@ -90,6 +98,12 @@ def signature_problems(function: Function) -> Iterator[LoadError]:
             yield function.problem(_BAD_NAME, parameter.name)
         if parameter.kind is parameter.POSITIONAL_ONLY:
             yield function.problem("is positional-only, but arguments are passed by name", parameter.name)
+
+
+def _is_argument(parameter: inspect.Parameter) -> bool:
+    """Otherwise it is the environment's state, in the wrong place."""
+    annotation = parameter.annotation
+    return annotation is not parameter.empty and not re.match(r"(<class '|typing\.)?[dD]ict", str(annotation))
 
 
 def _from_annotations(function: Function, problems: list[LoadError]) -> dict[str, Any]:
@@ -171,7 +185,7 @@ def _disagreements(
         taken = [parameter.name for parameter in function.parameters]
         offered = schema.get("properties", {})
         for key in offered:
-            if key not in taken and (key == function.all_parameters[0].name or not function.takes_any):
+            if key not in taken and not function.takes_any:
                 yield LoadError("the function takes no such argument", file, field=f"{name}.{key}")
         for key in function.required:
             if key not in offered or key not in schema.get("required", ()):

@@ -64,11 +64,12 @@ class Environment:
     def __init__(self, tools: dict[str, list[dict[str, Any]]], state: State | DatabaseState) -> None:
         """`tools` is by party, and their modules have been imported."""
         self._tools = {
-            (party, tool["name"]): (getattr(sys.modules[MODULES[party]], tool["name"]), tool["parameters"])
+            (party, tool["name"]): (function_of(sys.modules[MODULES[party]], tool), tool["parameters"])
             for party, listed in tools.items()
             for tool in listed
         }
         self._state = state
+        self._given: list[dict[str, Any]] = []
 
     @classmethod
     def load(cls, tools: dict[str, list[dict[str, Any]]], setup: list[dict[str, Any]]) -> Environment:
@@ -100,6 +101,7 @@ class Environment:
         function, schema = self._tools[by, name]
         if complaint := complaint_about(arguments, schema):
             return Outcome.refusal(complaint)
+        self._given.append(arguments)
         process = os.getpid()
         try:
             try:
@@ -111,8 +113,7 @@ class Environment:
             exit_if_exhausted(error)
             self._state.roll_back()
             outcome = Outcome.refusal(str(error))
-            # No argument of the agent's can cause these.
-            if isinstance(error, (NameError, ImportError)):
+            if self._is_bug(error, arguments, schema):
                 outcome.bug = str(blame(error, MODULES[by]))[:1000]
             return outcome
         except BaseException as error:
@@ -122,6 +123,26 @@ class Environment:
             return Outcome(result, self._state.commit())
         except ValueError as error:
             raise BrokenError(f"the tool {name} left what is not JSON in the state: {error}") from None
+
+    def _is_bug(self, error: Exception, arguments: dict[str, Any], schema: dict[str, Any]) -> bool:
+        # Most refusals are of this type, and need not pay for the import.
+        if type(error) is ValueError:
+            return False
+        from .tool_errors import Call, is_bug
+
+        return is_bug(error, Call(arguments, schema, self._given), self._state.data, FOLDER)
+
+
+def function_of(module: ModuleType, tool: dict[str, Any]) -> Any:
+    """If an argument is named like its first parameter, that becomes positional-only, to free the name."""
+    function = layer = getattr(module, tool["name"])
+    while layer is not None:
+        code = getattr(layer, "__code__", None)
+        takes_state = code and code.co_argcount and not code.co_posonlyargcount
+        if code and takes_state and code.co_varnames[0] in tool["parameters"].get("properties", ()):
+            layer.__code__ = code.replace(co_posonlyargcount=1)
+        layer = getattr(layer, "__wrapped__", None)
+    return function
 
 
 def read_text(name: str) -> str | None:

@@ -22,6 +22,7 @@ from .environment import (
     Environment,
     LoadError,
     blame,
+    function_of,
     guarded_import,
     import_tools,
     read_state,
@@ -91,7 +92,7 @@ class _Workshop:
                     complaints = (f"{one.problem['field']}: {one.problem['message']}" for one in problems)
                     raise BrokenError(f"it does not match its declared inputs: {'; '.join(complaints)}")
                 for tool in listed:
-                    self._tools[tool["name"]] = party, getattr(module, tool["name"]), tool["parameters"]
+                    self._tools[tool["name"]] = party, function_of(module, tool), tool["parameters"]
 
     def examine(self, order: dict[str, Any]) -> dict[str, Any]:
         start = _set_up(order["setup"])
