@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import sqlalchemy as sa
 
+from orchestrator.calls.journal import THIS_MONTH
 from orchestrator.calls.tables import budgets
 from orchestrator.database.routine import Routine
 from orchestrator.work.lease import HELD, Lease, LeaseLostError
@@ -15,15 +16,23 @@ class Balance:
     title: str
     limit: Decimal
     spent: Decimal
-    reserved: Decimal
+    held: Decimal
+    """The reservations and exposures of the calls that are open."""
 
 
-_BALANCES = sa.text("""
-    SELECT 'the budget', limit_usd, spent_usd, reserved_usd FROM budgets WHERE job_id = :job
+_BALANCES = sa.text(f"""
+    SELECT 'the budget', limit_usd, spent_usd, reserved_usd + exposed_usd FROM budgets WHERE job_id = :job
     UNION ALL
     SELECT format('the %s''s %sbudget', kind, CASE kind WHEN 'comparison' THEN '' ELSE 'monthly ' END),
-           funds.limit_usd, funds.spent_usd, funds.reserved_usd
-    FROM budgets JOIN funds ON funds.id = ANY(fund_ids) WHERE job_id = :job
+           funds.limit_usd, funds.spent_usd, funds.reserved_usd + funds.exposed_usd
+    FROM budgets JOIN funds given ON given.id = ANY(fund_ids) JOIN funds USING (project, kind, name)
+    WHERE job_id = :job AND (kind = 'comparison' OR funds.month = {THIS_MONTH})
+""")
+
+_MARK_BOUNDED = Routine("""
+    UPDATE budgets SET bounded_models = CASE WHEN :bounded THEN array_append(bounded_models, :model_key)
+                                        ELSE array_remove(bounded_models, :model_key) END
+    WHERE job_id = :job AND (:model_key = ANY(bounded_models)) <> :bounded RETURNING job_id
 """)
 
 _CLOSING = "EXISTS (SELECT FROM jobs WHERE id = units.job_id AND closing IS NOT NULL)"
@@ -41,6 +50,11 @@ _ADMIT_IF_AMPLE = Routine(f"""
 def balances(db: sa.Connection, job_id: str) -> list[Balance]:
     """The job's own, and those that it shares."""
     return [Balance(*row) for row in db.execute(_BALANCES, {"job": job_id})]
+
+
+def mark_bounded(db: sa.Connection, job_id: str, model_key: str, *, bounded: bool) -> None:
+    """Record that a model stopped exactly at its output limit, or that it went past it."""
+    _MARK_BOUNDED.first(db, {"job": job_id, "model_key": model_key, "bounded": bounded})
 
 
 def admit_if_ample(

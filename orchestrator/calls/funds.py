@@ -1,25 +1,26 @@
 """Budgets that several jobs share: a comparison's, and a schedule's or a project's for a month.
 
 A trigger passes each change of a job's budget on to its funds, and refuses a reservation that one of them has
-no room for. So the journal's statements debit them all together, or none. A job draws on the month in which
-it was submitted or opened again.
+no room for. So the journal's statements debit them all together, or none. A monthly fund has a row for each
+month. A job holds the id of any one of them, and the trigger debits that of the call's own month.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
-from typing import Literal
+from typing import Any, Literal
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
 from orchestrator.access.tables import projects
 from orchestrator.builds.views import BuildPlan
-from orchestrator.calls.tables import budgets, funds
+from orchestrator.calls.tables import budgets, calls, funds
 from orchestrator.errors import BadInputError
 from orchestrator.jobs.tables import jobs
 from orchestrator.jobs.views import Plan
+from orchestrator.trials.tables import trials
 
 Kind = Literal["comparison", "schedule", "project"]
 
@@ -57,15 +58,8 @@ def find(db: sa.Connection, project: str, kind: Kind, name: str, month: date = _
 
 
 def for_job(db: sa.Connection, project: str, plan: Plan | BuildPlan, given: Iterable[int]) -> list[int]:
-    """The given funds and the project's own. A month's fund that is over gives way to this month's."""
-    ids = set()
-    for row in db.execute(sa.select(funds).where(funds.c.id.in_(given), funds.c.kind != "project")).all():
-        if row.month in (_ALL_TIME, this_month()):
-            ids.add(row.id)
-        elif current := find(db, project, row.kind, row.name, this_month()):
-            ids.add(current.id)
-        else:
-            ids.add(open_fund(db, project, row.kind, row.name, row.limit_usd, this_month()))
+    """The given funds and the project's own."""
+    ids = set(db.scalars(sa.select(funds.c.id).where(funds.c.id.in_(given), funds.c.kind != "project")))
     # Shared, so that a limit which is being set either sees this job or is seen by it.
     own = sa.select(projects.c.monthly_budget_usd).where(projects.c.name == project)
     if (limit := db.scalar(own.with_for_update(read=True))) is not None:
@@ -82,40 +76,95 @@ def for_job(db: sa.Connection, project: str, plan: Plan | BuildPlan, given: Iter
 
 
 def limit_project(db: sa.Connection, project: str, limit: Decimal | None) -> None:
-    """Set a project's monthly budget, counting what this month's jobs have already spent or reserved."""
     db.execute(sa.update(projects).where(projects.c.name == project).values(monthly_budget_usd=limit))
-    current = find(db, project, "project", project, this_month())
-    if current and limit is not None:
-        open_fund(db, project, "project", project, limit, this_month())
-        return
-    mine = budgets.c.job_id.in_(_jobs_of_the_month(project))
-    rows = db.execute(sa.select(budgets).where(mine).order_by(budgets.c.job_id).with_for_update()).all()
+    set_monthly_limit(db, project, "project", project, limit, (jobs.c.project == project) & _ran_this_month())
+
+
+def set_monthly_limit(
+    db: sa.Connection,
+    project: str,
+    kind: Kind,
+    name: str,
+    limit: Decimal | None,
+    which: sa.ColumnElement[bool],
+) -> None:
+    """Put these jobs under a monthly budget at once, counting the calls that they have made this month."""
+    # The project's row comes before any budget's, as when a job is opened again.
+    db.execute(sa.select(projects.c.name).filter_by(name=project).with_for_update(read=True))
+    # A schedule that is deleted and made again keeps the month's spend.
+    rows = sa.select(funds.c.id).filter_by(project=project, kind=kind, name=name)
+    drawing = budgets.alias()
+    held = sa.select(drawing.c.job_id).where(
+        drawing.c.fund_ids.op("&&")(sa.func.array(rows.scalar_subquery()))
+    )
+    which |= (jobs.c.project == project) & _ran_this_month() & jobs.c.id.in_(held)
+    mine = budgets.c.job_id.in_(sa.select(jobs.c.id).where(which))
+    # No call of theirs is reserved or settled between the count and the commit.
+    db.execute(sa.select(budgets.c.job_id).where(mine).order_by(budgets.c.job_id).with_for_update())
     if limit is None:
-        db.execute(sa.delete(funds).filter_by(project=project, kind="project"))
+        db.execute(sa.delete(funds).filter_by(project=project, kind=kind, name=name))
         return
-    fund_id = open_fund(db, project, "project", project, limit, this_month())
-    amounts = {name: sum(getattr(row, name) for row in rows) for name in ("spent_usd", "reserved_usd")}
+    fund_id = open_fund(db, project, kind, name, limit, this_month())
+    amounts = {
+        "spent_usd": spent_by(db, which),
+        "reserved_usd": _this_months(db, which, budgets.c.reserved_usd, calls.c.reserved_usd, is_open=True),
+        "exposed_usd": _this_months(db, which, budgets.c.exposed_usd, calls.c.exposed_usd, is_open=True),
+    }
     db.execute(sa.update(funds).where(funds.c.id == fund_id).values(amounts))
-    joined = sa.func.array_append(budgets.c.fund_ids, sa.literal(fund_id, sa.BigInteger))
-    db.execute(sa.update(budgets).where(mine).values(fund_ids=joined))
+    fund = sa.literal(fund_id, sa.BigInteger)
+    joined = sa.func.array_append(budgets.c.fund_ids, fund)
+    db.execute(sa.update(budgets).where(mine, fund != sa.all_(budgets.c.fund_ids)).values(fund_ids=joined))
 
 
 def spent_this_month(db: sa.Connection, project: str) -> Decimal:
-    if fund := find(db, project, "project", project, this_month()):
-        return fund.spent
-    spent = sa.select(sa.func.sum(budgets.c.spent_usd)).where(
-        budgets.c.job_id.in_(_jobs_of_the_month(project))
-    )
-    return db.scalar(spent) or Decimal(0)
+    fund = find(db, project, "project", project, this_month())
+    return fund.spent if fund else spent_by(db, jobs.c.project == project)
 
 
 def unpriced_this_month(db: sa.Connection, project: str) -> int:
-    """How many jobs made a call of unknown price, which `spent_this_month` leaves out."""
-    mine = budgets.c.job_id.in_(_jobs_of_the_month(project))
-    return db.execute(sa.select(sa.func.count()).where(mine, budgets.c.unpriced)).scalar_one()
+    return count_unpriced(db, jobs.c.project == project)
 
 
-def _jobs_of_the_month(project: str) -> sa.Select[str]:
-    start = datetime.combine(this_month(), datetime.min.time(), UTC)
-    recent = jobs.c.finished_at.is_(None) | (jobs.c.finished_at >= start)
-    return sa.select(jobs.c.id).where(jobs.c.project == project, recent)
+def spent_by(db: sa.Connection, which: sa.ColumnElement[bool]) -> Decimal:
+    """The cost of the calls that these jobs have made this month."""
+    return _this_months(db, which, budgets.c.spent_usd, calls.c.cost_usd, is_open=False)
+
+
+def count_unpriced(db: sa.Connection, which: sa.ColumnElement[bool]) -> int:
+    """How many of these jobs made a call of unknown price this month, which `spent_by` leaves out."""
+    unpriced = _calls_this_month(calls.c.id).where(calls.c.state != "open", calls.c.cost_usd.is_(None))
+    query = sa.select(sa.func.count()).join_from(jobs, budgets).where(which, _ran_this_month())
+    return db.execute(query.where(budgets.c.unpriced, _is_new() | unpriced.exists())).scalar_one()
+
+
+def _this_months(
+    db: sa.Connection,
+    which: sa.ColumnElement[bool],
+    of_job: sa.ColumnElement[Decimal],
+    of_call: sa.ColumnElement[Decimal],
+    *,
+    is_open: bool,
+) -> Decimal:
+    """A job from this month has the total on its budget, so only an older job's calls are read."""
+    by_calls = _calls_this_month(sa.func.sum(of_call)).where((calls.c.state == "open") == is_open)
+    amount = sa.case((_is_new() | (of_job == 0), of_job), else_=by_calls.scalar_subquery())
+    query = sa.select(sa.func.sum(amount)).join_from(jobs, budgets).where(which, _ran_this_month())
+    return db.scalar(query) or Decimal(0)
+
+
+def _calls_this_month(column: sa.ColumnElement[Any]) -> sa.Select[Any]:
+    """Of the job that the enclosing query is at."""
+    query = sa.select(column).join_from(trials, calls).correlate(jobs)
+    return query.where(trials.c.job_id == jobs.c.id, calls.c.started_at >= _month_start())
+
+
+def _is_new() -> sa.ColumnElement[bool]:
+    return jobs.c.created_at >= _month_start()
+
+
+def _ran_this_month() -> sa.ColumnElement[bool]:
+    return jobs.c.finished_at.is_(None) | (jobs.c.finished_at >= _month_start())
+
+
+def _month_start() -> datetime:
+    return datetime.combine(this_month(), time(), UTC)

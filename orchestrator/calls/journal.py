@@ -11,23 +11,32 @@ from orchestrator.calls.messages import Reply, Usage
 from orchestrator.calls.tables import calls
 from orchestrator.database.routine import Routine
 from orchestrator.pipelines.steps import GRADING_STEPS
-from orchestrator.text import storable
+from orchestrator.providers.model_settings import ModelSettings
+from orchestrator.text import digest, storable
 from orchestrator.work.lease import HELD, Lease, LeaseLostError
 
+THIS_MONTH = "CAST(date_trunc('month', now() AT TIME ZONE 'UTC') AS date)"
+_CALL_MONTH = "CAST(date_trunc('month', started_at AT TIME ZONE 'UTC') AS date)"
+_EXPOSURE = "CASE WHEN :model_key = ANY(bounded_models) THEN 0 ELSE CAST(:exposure AS numeric) END"
+
+# A call's own exposure need not fit, or a small budget would allow no call. So only the last can overrun.
 _RESERVE = Routine(f"""
     WITH unit AS (
         UPDATE units SET lease_until = now() + make_interval(secs => :seconds)
         WHERE {HELD} AND NOT EXISTS (SELECT FROM jobs WHERE id = units.job_id AND closing = 'halt')
         RETURNING job_id, trial_id
     ), debit AS (
-        UPDATE budgets SET reserved_usd = reserved_usd + :debit FROM unit
-        WHERE budgets.job_id = unit.job_id AND (:debit = 0 OR spent_usd + reserved_usd + :debit <= limit_usd)
-        RETURNING unit.trial_id
+        UPDATE budgets SET reserved_usd = reserved_usd + :debit, exposed_usd = exposed_usd + {_EXPOSURE},
+                           call_month = {THIS_MONTH}
+        FROM unit WHERE budgets.job_id = unit.job_id
+          AND (:debit = 0 OR spent_usd + reserved_usd + exposed_usd + :debit <= limit_usd)
+        RETURNING unit.trial_id, {_EXPOSURE} AS exposure
     ), call AS (
-        INSERT INTO calls (trial_id, attempt, step, model, request_hash, occurrence,
-                           base_id, kept, added, head, max_tokens, reserved_usd)
-        SELECT trial_id, :attempt, :step, :model, :request_hash, :occurrence,
-               :base_id, :kept, CAST(:added AS json), CAST(:head AS json), :max_tokens, :reserved
+        INSERT INTO calls (trial_id, attempt, step, model, settings_hash, request_hash, occurrence,
+                           base_id, kept, added, head, max_tokens, reserved_usd, past_limit_usd, exposed_usd)
+        SELECT trial_id, :attempt, :step, :model, :settings_hash, :request_hash, :occurrence,
+               :base_id, :kept, CAST(:added AS json), CAST(:head AS json), :max_tokens, :reserved,
+               :past_limit, exposure
         FROM debit RETURNING id
     )
     SELECT (SELECT id FROM call) FROM unit
@@ -42,10 +51,12 @@ _SETTLE = Routine(f"""
     WITH call AS (
         UPDATE calls SET state = :state, reply = CAST(:reply AS json), fault = :fault,
                          served_model = :served_model, latency_ms = :latency_ms, {_OUTCOME}
-        WHERE id = :id AND state = 'open' RETURNING reserved_usd, cost_usd
+        WHERE id = :id AND state = 'open'
+        RETURNING reserved_usd, exposed_usd, cost_usd, {_CALL_MONTH} AS month
     )
     UPDATE budgets SET reserved_usd = budgets.reserved_usd - coalesce(call.reserved_usd, 0),
                        spent_usd = spent_usd + coalesce(call.cost_usd, 0),
+                       exposed_usd = budgets.exposed_usd - call.exposed_usd, call_month = call.month,
                        unpriced = unpriced OR call.cost_usd IS NULL
     FROM call WHERE job_id = :job RETURNING job_id
 """)
@@ -54,26 +65,35 @@ _SETTLE = Routine(f"""
 _CORRECT = sa.text(f"""
     WITH call AS (
         UPDATE calls SET {_OUTCOME} WHERE id = :id AND state = 'lost' AND estimated
-        RETURNING coalesce(cost_usd - reserved_usd, 0) AS difference
+        RETURNING coalesce(cost_usd - reserved_usd, 0) AS difference, {_CALL_MONTH} AS month
     ), stale AS (
         DELETE FROM reports WHERE job_id = :job AND revision = :revision AND EXISTS (SELECT FROM call)
     )
-    UPDATE budgets SET spent_usd = spent_usd + difference FROM call WHERE job_id = :job
+    UPDATE budgets SET spent_usd = spent_usd + difference, call_month = call.month
+    FROM call WHERE job_id = :job
 """)
 
-_CHARGE_OPEN = sa.text("""
+# A budget's row takes one month's charge at a time.
+_CHARGE_OPEN = sa.text(f"""
     WITH call AS (
         UPDATE calls SET state = 'lost', cost_usd = reserved_usd, estimated = true,
                          fault = 'cut off when its attempt ended'
-        WHERE trial_id = ANY(:trials) AND state = 'open' RETURNING trial_id, reserved_usd
+        WHERE trial_id = ANY(:trials) AND state = 'open' AND {_CALL_MONTH} = :month
+        RETURNING trial_id, reserved_usd, exposed_usd
     ), charge AS (
-        SELECT job_id, coalesce(sum(reserved_usd), 0) AS usd, bool_or(reserved_usd IS NULL) AS unpriced
+        SELECT job_id, coalesce(sum(reserved_usd), 0) AS usd, sum(exposed_usd) AS exposure,
+               bool_or(reserved_usd IS NULL) AS unpriced
         FROM call JOIN trials ON trials.id = call.trial_id GROUP BY job_id
     )
     UPDATE budgets SET reserved_usd = reserved_usd - usd, spent_usd = spent_usd + usd,
+                       exposed_usd = exposed_usd - exposure, call_month = :month,
                        unpriced = budgets.unpriced OR charge.unpriced
     FROM charge WHERE budgets.job_id = charge.job_id
 """)
+
+_OPEN_MONTHS = sa.text(
+    f"SELECT DISTINCT {_CALL_MONTH} FROM calls WHERE trial_id = ANY(:trials) AND state = 'open' ORDER BY 1"
+)
 
 
 @dataclass(frozen=True)
@@ -82,6 +102,7 @@ class Entry:
 
     step: str
     model: str
+    settings_hash: str
     request_hash: str
     occurrence: int
     base_id: int | None
@@ -91,6 +112,11 @@ class Entry:
     max_tokens: int
     reserved: Decimal | None
     """None when the price is unknown."""
+    past_limit: Decimal | None
+    """The part of `reserved` that is for tokens beyond `max_tokens`."""
+    exposure: Decimal
+    """What it could cost beyond `reserved`, unless the job has seen `model_key` keep to its limit."""
+    model_key: str
 
 
 @dataclass(frozen=True)
@@ -119,8 +145,13 @@ class History:
 
     spent: Decimal
     """What counts towards `caps.usd`."""
-    answers: dict[tuple[str, str, str, int], Answer]
-    """By step, model, request hash and occurrence."""
+    answers: dict[tuple[str, str, str | None, str, int], Answer]
+    """By step, model, settings hash, request hash and occurrence."""
+
+
+def settings_hash(settings: ModelSettings) -> str:
+    """Settings that are not given are left out, so that adding a new one changes no stored hash."""
+    return digest(settings.model_dump(mode="json", exclude_none=True))[-16:]
 
 
 def reserve(db: sa.Connection, lease: Lease, entry: Entry) -> int | None:
@@ -158,14 +189,16 @@ def correct(db: sa.Connection, job_id: str, call_id: int, outcome: Outcome) -> N
 
 def charge_open_calls(db: sa.Connection, trial_ids: Sequence[int]) -> None:
     """Nobody will learn what these calls cost, so each is charged the most that it could have."""
-    db.execute(_CHARGE_OPEN, {"trials": list(trial_ids)})
+    trials = {"trials": list(trial_ids)}
+    for month in db.scalars(_OPEN_MONTHS, trials).all():
+        db.execute(_CHARGE_OPEN, trials | {"month": month})
 
 
 def history(db: sa.Connection, trial_id: int) -> History:
     columns = (column for column in calls.c if column.name not in ("added", "head"))
     rows = db.execute(sa.select(*columns).where(calls.c.trial_id == trial_id).order_by(calls.c.id)).all()
     answers = {
-        (row.step, row.model, row.request_hash, row.occurrence): Answer(
+        (row.step, row.model, row.settings_hash, row.request_hash, row.occurrence): Answer(
             id=row.id,
             reply=Reply.model_validate(row.reply),
             max_tokens=row.max_tokens,
@@ -175,7 +208,11 @@ def history(db: sa.Connection, trial_id: int) -> History:
         for row in rows
         if row.state == "answered"
     }
-    capped = (row.cost_usd for row in rows if row.cost_usd and row.step not in GRADING_STEPS)
+    capped = (
+        row.cost_usd - (row.past_limit_usd if row.estimated and row.past_limit_usd else 0)
+        for row in rows
+        if row.cost_usd and row.step not in GRADING_STEPS
+    )
     return History(sum(capped, Decimal(0)), answers)
 
 

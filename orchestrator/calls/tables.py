@@ -12,6 +12,12 @@ budgets = sa.Table(
     sa.Column("limit_usd", sa.Numeric, nullable=False),
     sa.Column("spent_usd", sa.Numeric, nullable=False, server_default="0"),
     sa.Column("reserved_usd", sa.Numeric, nullable=False, server_default="0"),
+    # What the open calls could cost beyond their reservations. It makes others wait, and is never charged.
+    sa.Column("exposed_usd", sa.Numeric, nullable=False, server_default="0"),
+    # The models that have stopped exactly at their output limit, whose calls therefore expose nothing.
+    sa.Column("bounded_models", sa.ARRAY(sa.Text), nullable=False, server_default="{}"),
+    # When the call that last changed the amounts was made, which tells the trigger whose funds to debit.
+    sa.Column("call_month", sa.Date),
     # Some call's price was unknown, so `spent_usd` is only a floor.
     flag("unpriced"),
     sa.Column("dearest_trial_usd", sa.Numeric),
@@ -30,6 +36,7 @@ funds = sa.Table(
     sa.Column("limit_usd", sa.Numeric, nullable=False),
     sa.Column("spent_usd", sa.Numeric, nullable=False, server_default="0"),
     sa.Column("reserved_usd", sa.Numeric, nullable=False, server_default="0"),
+    sa.Column("exposed_usd", sa.Numeric, nullable=False, server_default="0"),
     sa.UniqueConstraint("project", "kind", "name", "month"),
 )
 
@@ -41,6 +48,8 @@ calls = sa.Table(
     sa.Column("attempt", sa.Integer, nullable=False),
     sa.Column("step", sa.Text, nullable=False),
     sa.Column("model", sa.Text, nullable=False),
+    # Null where the settings were not recorded, and are taken to be the plan's.
+    sa.Column("settings_hash", sa.Text),
     sa.Column("request_hash", sa.Text, nullable=False),
     sa.Column("occurrence", sa.Integer, nullable=False),
     # A request is the first `kept` messages of an earlier call (its reply being the last), then `added`.
@@ -51,6 +60,9 @@ calls = sa.Table(
     sa.Column("head", Json),
     sa.Column("max_tokens", sa.Integer, nullable=False),
     sa.Column("reserved_usd", sa.Numeric),
+    # The part of the reservation that is for tokens beyond `max_tokens`. A trial's cap leaves it out.
+    sa.Column("past_limit_usd", sa.Numeric),
+    sa.Column("exposed_usd", sa.Numeric, nullable=False, server_default="0"),
     sa.Column("state", sa.Text, nullable=False, server_default="open"),
     sa.Column("reply", Json),
     sa.Column("fault", sa.Text),

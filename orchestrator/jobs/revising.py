@@ -8,6 +8,7 @@ from orchestrator.access.caller import Caller
 from orchestrator.calls import funds
 from orchestrator.calls.tables import budgets
 from orchestrator.errors import BadInputError, ConflictError
+from orchestrator.jobs.judge_settings import record_judge_settings
 from orchestrator.jobs.queries import count_trials, job_row
 from orchestrator.jobs.spec import RegradeSpec, RetrySpec
 from orchestrator.jobs.step_models import OWN_JUDGE_NOTE, judge_notes, resolve_model
@@ -61,6 +62,7 @@ def regrade(db: sa.Connection, caller: Caller, job_id: str, spec: RegradeSpec) -
     _require_same_inputs(db, caller, job, version)
     needed = StoredTestSet.model_validate(version.content).needs.models
     plan = _with_graders(db, caller, job, spec, needed)
+    record_judge_settings(db, job_id)
     if not queue.requeue_trials(db, job_id, trials.c.record.is_not(None)):
         raise ConflictError(f"no trial of job {job_id} has a record to grade")
     providers = plan.model_copy(update={"models": {step: plan.models[step] for step in needed}}).providers

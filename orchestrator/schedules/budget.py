@@ -1,55 +1,53 @@
 """A schedule's monthly budget. Months are those of UTC."""
 
-from datetime import UTC, datetime, time
 from decimal import Decimal
 from typing import Any
 
 import sqlalchemy as sa
 
 from orchestrator.calls import funds
-from orchestrator.calls.tables import budgets
-from orchestrator.calls.tables import funds as fund_rows
 from orchestrator.errors import ConflictError
+from orchestrator.gates.tables import reruns
+from orchestrator.jobs.tables import jobs
 from orchestrator.schedules.tables import nights
 from orchestrator.shapes import plain_usd
 
 
 def spent_this_month(db: sa.Connection, schedule: Any) -> Decimal:
-    """The fund misses what was spent before there was a budget, and the nights miss retries of older ones."""
-    by_nights = db.scalar(_over_the_month(schedule, sa.func.sum(budgets.c.spent_usd)))
-    fund = funds.find(db, schedule.project, "schedule", schedule.name, funds.this_month())
-    return max(by_nights or Decimal(0), fund.spent if fund else Decimal(0))
+    fund = _fund(db, schedule)
+    return fund.spent if fund else funds.spent_by(db, _its_jobs(schedule))
 
 
 def unpriced_this_month(db: sa.Connection, schedule: Any) -> int:
-    """How many nights made a call of unknown price, which `spent_this_month` leaves out."""
-    return int(db.execute(_over_the_month(schedule, sa.func.count()).where(budgets.c.unpriced)).scalar_one())
+    """How many of its jobs made a call of unknown price, which `spent_this_month` leaves out."""
+    return funds.count_unpriced(db, _its_jobs(schedule))
 
 
 def set_limit(db: sa.Connection, schedule: Any, limit: Decimal | None) -> None:
-    """At once, for a job that is drawing on the fund."""
-    key = {"project": schedule.project, "kind": "schedule", "name": schedule.name}
-    if limit is None:
-        db.execute(sa.delete(fund_rows).filter_by(**key))
-    else:
-        db.execute(sa.update(fund_rows).filter_by(month=funds.this_month(), **key).values(limit_usd=limit))
+    """It applies at once, also to a job that is running and to an older one that is retried."""
+    funds.set_monthly_limit(db, schedule.project, "schedule", schedule.name, limit, _its_jobs(schedule))
 
 
 def funds_for_a_night(db: sa.Connection, schedule: Any, limit: Decimal | None) -> list[int]:
     if limit is None:
         return []
-    spent = spent_this_month(db, schedule)
-    if spent and spent >= limit:
+    if (fund := _fund(db, schedule)) is None or fund.limit != limit:
+        set_limit(db, schedule, limit)
+        return funds_for_a_night(db, schedule, limit)
+    if fund.spent and fund.spent >= limit:
         raise ConflictError(
-            f"the schedule has spent ${plain_usd(spent)} of its monthly budget of ${plain_usd(limit)}"
+            f"the schedule has spent ${plain_usd(fund.spent)} of its monthly budget of ${plain_usd(limit)}"
         )
-    fund_id = funds.open_fund(db, schedule.project, "schedule", schedule.name, limit, funds.this_month())
-    counted = sa.func.greatest(fund_rows.c.spent_usd, spent)
-    db.execute(sa.update(fund_rows).where(fund_rows.c.id == fund_id).values(spent_usd=counted))
-    return [fund_id]
+    return [fund.id]
 
 
-def _over_the_month(schedule: Any, total: sa.ColumnElement[Any]) -> sa.Select[Any]:
-    start = datetime.combine(funds.this_month(), time(), UTC)
-    query = sa.select(total).join_from(nights, budgets, nights.c.job_id == budgets.c.job_id)
-    return query.where(nights.c.schedule_id == schedule.id, nights.c.created_at >= start)
+def _fund(db: sa.Connection, schedule: Any) -> funds.Fund | None:
+    return funds.find(db, schedule.project, "schedule", schedule.name, funds.this_month())
+
+
+def _its_jobs(schedule: Any) -> sa.ColumnElement[bool]:
+    """The jobs that it started, and those that ran their gates' cases again."""
+    started = sa.select(nights.c.job_id).where(nights.c.schedule_id == schedule.id)
+    sides = (reruns.c.baseline_job_id, reruns.c.candidate_job_id)
+    again = (sa.select(side).where(reruns.c.job_id.in_(started)) for side in sides)
+    return jobs.c.id.in_(sa.union_all(started, *again))

@@ -68,6 +68,43 @@ def test_a_verdict_that_cannot_be_read_is_an_error_and_only_the_grading_is_repea
     assert Counter(seen.step for seen in model.requests) == {"answer": 1, "judge": 4}
 
 
+@pytest.mark.parametrize("recorded", [True, False], ids=["with_settings", "stored_without_settings"])
+def test_a_regrade_asks_the_judge_again_only_at_settings_that_it_has_not_had(service, model, recorded):
+    def stricter_with_effort(seen):
+        return judging(FAIL if seen.body.get("reasoning_effort") == "high" else PASS)(seen)
+
+    def judge(effort):
+        return {"judge": {"model": "local/m", "reasoning_effort": effort}}
+
+    def regrade(**fields):
+        service.act(job_id, "regrade", **fields)
+        passed = service.finish(job_id)["trials"]["passed"]
+        return passed, sum(seen.step == "judge" for seen in model.requests)
+
+    model.handler = stricter_with_effort
+    job_id = service.run(graded_by(service, JUDGE, count=2), models=MODELS | judge("low"))["job_id"]
+    if not recorded:
+        forget_settings(service, job_id)
+    assert regrade(models=judge("high")) == (0, 4)
+    assert regrade() == (0, 4)
+    assert regrade(models=judge("low")) == (2, 4)
+
+
+def test_a_retry_is_answered_by_calls_that_were_stored_without_their_settings(service, model):
+    model.handler = lambda seen: Raw(400) if len(model.requests) > 2 else adding(seen, looks=2)
+    job_id = service.run(service.counter())["job_id"]
+    forget_settings(service, job_id)
+    model.requests.clear()
+    model.handler = lambda seen: adding(seen, looks=2)
+    service.act(job_id, "retry")
+    assert (service.finish(job_id)["trials"]["passed"], len(model.requests)) == (1, 2)
+
+
+def forget_settings(service, job_id):
+    its_trials = "SELECT id FROM trials WHERE job_id = %s"
+    service.sql(f"UPDATE calls SET settings_hash = NULL WHERE trial_id IN ({its_trials})", job_id)
+
+
 def test_a_judges_outage_is_not_a_failure(service, model):
     model.handler = judging(Raw(400, {"error": {"message": "not today"}}))
     report = service.run(graded_by(service, JUDGE))

@@ -39,6 +39,8 @@ class Entered:
     prepared: Prepared
     position: int
     """Among the step's calls."""
+    journaled: Answer | None
+    """An earlier attempt's answer to the same request with the same settings."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,7 @@ class Gateway:
         self._grading_ledger = Ledger(engine, claim, Purse(Decimal("Infinity")), hold.interrupt, 1)
         self._conversations: dict[str, Conversation] = defaultdict(Conversation)
         self._asked: dict[str, Counter[str]] = defaultdict(Counter)
+        self._asked_alike: Counter[tuple[str, str, str]] = Counter()
         self._lock = threading.Lock()
         self._recorded: dict[int, RecordedTrial | None] = {}
 
@@ -118,17 +121,24 @@ class Gateway:
     def enter(self, step: str, model: StepModel, request: Request) -> Entered:
         """Give a call its place among the trial's. Calls may then be answered at once, in any order."""
         self._hold.interrupt.check()
+        answers, name = self._history.answers, model.settings.model
+        settings = journal.settings_hash(model.settings)
         with self._lock:
             prepared = self._conversations[step].prepare(request, model.price)
-            asked = self._asked[step]
-            entered = Entered(step, model, replace(prepared, occurrence=asked[prepared.hash]), asked.total())
+            asked, alike = self._asked[step], (step, settings, prepared.hash)
+            prepared = replace(prepared, occurrence=self._asked_alike[alike])
+            journaled = answers.get((step, name, settings, prepared.hash, prepared.occurrence))
+            # Calls that were stored without their settings were numbered without regard to them.
+            journaled = journaled or answers.get((step, name, None, prepared.hash, asked[prepared.hash]))
+            entered = Entered(step, model, prepared, asked.total(), journaled)
             asked[prepared.hash] += 1
+            self._asked_alike[alike] += 1
         return entered
 
     def answer(self, call: Entered, inspect: Inspect | None = None, drop: Interrupt | None = None) -> Timed:
         step, model, prepared = call.step, call.model, call.prepared
         purse = self._ledger(step).purse
-        answer = self._history.answers.get((step, model.settings.model, prepared.hash, prepared.occurrence))
+        answer = call.journaled
         if answer is not None:
             purse.count(useful=answer.cost or Decimal(0))
             sent_at = None if model.recording else self._sent_at.get(answer.id)
@@ -139,6 +149,7 @@ class Gateway:
             answer, sent_at = sending.send(), sending.sent_at
         if cut_by_cap(model, answer.reply, answer.max_tokens):
             raise purse.exhausted(model, prepared.input_bound, answer.max_tokens, answer.cost)
+        purse.check()
         with self._lock:
             self._conversations[step].answered(prepared, answer.id, answer.reply)
         return Timed(answer, sent_at)

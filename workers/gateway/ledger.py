@@ -33,8 +33,8 @@ class Ledger:
         """Before the first call that costs anything: trials that have started come first."""
         if self._admitted or not quote.worst_case:
             return
-        at_most = min(self.purse.cap, quote.worst_case * self._most_calls)
         lease, job_id, first = self._claim.lease, self._claim.job_id, quote.worst_case
+        at_most = min(self.purse.cap, quote.within_limit * self._most_calls) + quote.past_limit
         with statement(self._engine) as db:
             self._admitted = budgets.admit_if_ample(db, lease, job_id, first_call=first, at_most=at_most)
         while not self._admitted:
@@ -48,6 +48,7 @@ class Ledger:
         entry = Entry(
             step=step,
             model=model.settings.model,
+            settings_hash=journal.settings_hash(model.settings),
             request_hash=prepared.hash,
             occurrence=prepared.occurrence,
             base_id=prepared.base_id,
@@ -56,34 +57,49 @@ class Ledger:
             head=prepared.head,
             max_tokens=quote.max_tokens,
             reserved=quote.worst_case,
+            past_limit=quote.past_limit or None,
+            exposure=Decimal(0) if prepared.request.embed else quote.exposure,
+            model_key=quote.model_key,
         )
         with statement(self._engine) as db:
             return journal.reserve(db, self._claim.lease, entry)
 
     def wait_for_room(self, quote: Quote) -> None:
         """Wait while only other calls' reservations are in the way."""
-        wanted = quote.worst_case or Decimal(0)
+        wanted, pause = quote.worst_case or Decimal(0), 0.05
         while True:
             with statement(self._engine) as db:
                 balances = budgets.balances(db, self._claim.job_id)
             balance = min(balances, key=lambda each: each.limit - each.spent)
             if balance.spent + wanted > balance.limit:
+                why = ", as its model bills reasoning beyond max_tokens" if quote.past_limit else ""
                 raise JobStopError(
                     "budget",
                     f"{balance.title} of ${plain_usd(balance.limit)} has no room for another call: "
-                    f"${plain_usd(balance.spent)} is spent, and the next could cost ${plain_usd(wanted)}",
+                    f"${plain_usd(balance.spent)} is spent, and the next could cost ${plain_usd(wanted)}"
+                    + why,
                 )
-            if all(each.spent + each.reserved + wanted <= each.limit for each in balances):
+            if all(each.spent + each.held + wanted <= each.limit for each in balances):
                 return
-            self._pause(0.05)
+            self._pause(pause)
+            pause = min(pause * 1.5, 0.4)
 
     def settle(self, call_id: int, quote: Quote, outcome: Outcome) -> None:
         cost = outcome.cost or Decimal(0)
         useful = outcome.state == "answered" and not outcome.estimated
-        self.purse.count(spent=cost, useful=cost if useful else Decimal(0))
+        spent = cost - quote.past_limit if outcome.estimated else cost
+        self.purse.count(spent=spent, useful=cost if useful else Decimal(0))
+        usage = outcome.reply and outcome.reply.usage
+        if quote.exposure and usage and usage.output >= quote.max_tokens:
+            self._mark_bounded(quote.model_key, bounded=usage.output == quote.max_tokens)
         if outcome.cost is not None and quote.worst_case is not None and outcome.cost > quote.worst_case:
             self._stop_for_overrun(outcome.cost, quote.worst_case)
         self._write(call_id, outcome)
+
+    @outlasting_outages
+    def _mark_bounded(self, model_key: str, *, bounded: bool) -> None:
+        with statement(self._engine) as db:
+            budgets.mark_bounded(db, self._claim.job_id, model_key, bounded=bounded)
 
     @outlasting_outages
     def _write(self, call_id: int, outcome: Outcome) -> None:

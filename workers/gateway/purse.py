@@ -13,13 +13,26 @@ from workers.gateway.endings import EarlyEndError, FailedError, FaultError
 from workers.interrupt import Interrupt
 
 _PATIENCE_SECONDS = 0.1
+_EXPOSED_TOKENS = 128_000
+"""How far past its output limit a model may bill, if nothing is known of it."""
 
 
 @dataclass(frozen=True)
 class Quote:
     max_tokens: int
     worst_case: Decimal | None
-    """None when the price is unknown."""
+    """What the budgets reserve. None when the price is unknown."""
+    past_limit: Decimal = Decimal(0)
+    """The part of it for the tokens that the model is known to bill beyond `max_tokens`."""
+    exposure: Decimal = Decimal(0)
+    """What it could cost besides, if the model is not known to obey `max_tokens`."""
+    model_key: str = ""
+    """The model, and the settings that decide whether it reasons."""
+
+    @property
+    def within_limit(self) -> Decimal:
+        """What must fit under a trial's cap, which the reasoning that a model might do would often fill."""
+        return (self.worst_case or Decimal(0)) - self.past_limit
 
 
 @dataclass
@@ -41,7 +54,7 @@ class Purse:
             while True:
                 quote = self._quote(model, input_bound)
                 amount = quote.worst_case or Decimal(0)
-                if not (self._held and amount) or self.spent + self._held + amount <= self.cap:
+                if not (self._held and amount) or self.spent + self._held + quote.within_limit <= self.cap:
                     break
                 self._changed.wait(_PATIENCE_SECONDS)
                 interrupt.check()
@@ -66,7 +79,18 @@ class Purse:
         if not max_tokens:
             raise self.exhausted(model, input_bound, 0)
         per_input, per_output = model.price.dearest(input_bound, model.settings.cache)
-        return Quote(max_tokens, input_bound * per_input + max_tokens * per_output)
+        within_limit = input_bound * per_input + max_tokens * per_output
+        if model.tokens_past_limit is None:
+            key = f"{model.settings.model} {model.settings.reasoning_effort} {model.settings.thinking}"
+            return Quote(max_tokens, within_limit, exposure=_EXPOSED_TOKENS * per_output, model_key=key)
+        past_limit = model.tokens_past_limit * per_output
+        return Quote(max_tokens, within_limit + past_limit, past_limit)
+
+    def check(self) -> None:
+        """End the trial if a model that bills past its output limit has taken it over the cap."""
+        if self.useful > self.cap:
+            cause = f"its calls cost ${plain_usd(self.useful)}, over the cap of ${plain_usd(self.cap)}"
+            raise FailedError(Failure(category="capped", cap="usd", cause=cause))
 
     def exhausted(
         self, model: StepModel, input_bound: int, max_tokens: int, paid: Decimal | None = None
