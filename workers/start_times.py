@@ -52,3 +52,6 @@ class _Timed:
 
     def log(self) -> str:
         return self._sandbox.log()
+
+    def cpu_wait(self) -> float:
+        return self._sandbox.cpu_wait()

@@ -40,6 +40,7 @@ _NO_FILTER = (
 def start(
     memory: int,
     processes: int,
+    processors: float,
     disk: int,
     own_user: bool,
     filters: dict[str, bytes],
@@ -53,7 +54,7 @@ def start(
             extra()
         except OSError:
             pass  # Not every kernel and image has these, and the runtime's isolation stands without them.
-    supervise(memory, processes, _Container(own_user, network_filters))
+    supervise(memory, processes, processors, _Container(own_user, network_filters))
 
 
 class _Container(Setting):

@@ -68,7 +68,10 @@ def _load_what_sandboxes_will_need() -> None:
 
 
 class _Server:
-    def __init__(self, memory: int, processes: int, disk: int, filters: dict[str, bytes]) -> None:
+    def __init__(
+        self, memory: int, processes: int, processors: float, disk: int, filters: dict[str, bytes]
+    ) -> None:
+        self._processors = processors
         self._memory, self._processes, self._disk, self._filters = memory, processes, disk, filters
         self._ids = {"uid_map": os.getuid(), "gid_map": os.getgid()}
         self._capabilities = range(int(_read("/proc/sys/kernel/cap_last_cap")) + 1)
@@ -138,7 +141,7 @@ class _Server:
             _close_all_but_the_standard_files()
             self._furnish()
             self._give_up_privileges()
-            supervise(self._memory, self._processes, _Forked())
+            supervise(self._memory, self._processes, self._processors, _Forked())
         except BaseException as error:
             print(f"it could not be set up: {error!r}", file=sys.stderr, flush=True)
         finally:

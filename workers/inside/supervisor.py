@@ -13,6 +13,7 @@ import sys
 import time
 
 from . import endings, packages
+from .cpu_wait import CpuWait
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ NOW_FILE, NOW_VARIABLE = ".now", "TRIALYARD_NOW"
 
 _OPEN_FILES = 256
 _FILE_OVERHEAD_BYTES = 4096
-_CALM_MS, _BUSY_MS = 200, 20
+_CALM_MS, _CONTENDED_MS, _BUSY_MS = 200, 50, 20
 
 
 class Setting:
@@ -44,11 +45,11 @@ class Setting:
 
 
 def main() -> None:
-    memory, processes = map(int, sys.argv[1:])
+    memory, processes = map(int, sys.argv[1:3])
     if os.getuid() == 0:
         leave_root()
     os.closerange(3, os.sysconf("SC_OPEN_MAX"))
-    supervise(memory, processes, Setting())
+    supervise(memory, processes, float(sys.argv[3]), Setting())
 
 
 def leave_root() -> None:
@@ -57,13 +58,14 @@ def leave_root() -> None:
     os.setresuid(NOBODY, NOBODY, NOBODY)
 
 
-def supervise(memory: int, processes: int, setting: Setting) -> NoReturn:
+def supervise(memory: int, processes: int, processors: float, setting: Setting) -> NoReturn:
     _limit(resource.RLIMIT_CORE, 0)
     _limit(resource.RLIMIT_NOFILE, _OPEN_FILES)
     _limit(resource.RLIMIT_AS, memory)
     if setting.own_user:
         # One more, so that passing the limit can be told from reaching it.
         _limit(resource.RLIMIT_NPROC, processes + setting.others + 1)
+    cpu_wait = CpuWait(processors)
     driver = os.fork()
     if driver == 0:
         os.setsid()
@@ -78,7 +80,7 @@ def supervise(memory: int, processes: int, setting: Setting) -> NoReturn:
         packages.activate()
         serve()
     setting.in_supervisor()
-    os._exit(_watch(driver, memory, processes))
+    os._exit(_watch(driver, memory, processes, cpu_wait))
 
 
 def _tell_the_time() -> None:
@@ -94,7 +96,7 @@ def _limit(kind: int, value: int) -> None:
     resource.setrlimit(kind, (value, value))
 
 
-def _watch(driver: int, memory: int, processes: int) -> int:
+def _watch(driver: int, memory: int, processes: int, cpu_wait: CpuWait) -> int:
     door = select.poll()
     door.register(0, select.POLLHUP)
     pause, used = _CALM_MS, None
@@ -103,8 +105,9 @@ def _watch(driver: int, memory: int, processes: int) -> int:
         if pause == _CALM_MS and used is not None and used == used_before:
             continue  # The only process has not run, as while it waits for a model.
         pids = [name for name in os.listdir("/proc") if name.isdigit() and name != "1"]
+        cpu_wait.sample(pids)
+        pause = _CONTENDED_MS if cpu_wait.contended else _CALM_MS
         # The kernel's own limits are enough for a single process.
-        pause = _CALM_MS
         if len(pids) > 1:
             pause = _BUSY_MS
             usage = [_usage(pid) for pid in pids]

@@ -14,6 +14,9 @@ from workers.sandbox.output import CHUNK_BYTES, Output, milliseconds_until
 
 STDOUT, STDERR = 1, 2
 
+PING_SECONDS = 30.0
+"""A load balancer or a NAT drops a connection that is idle for a few minutes, and some for one."""
+
 _EXIT_SECONDS = 3.0
 _NOT_YET = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
@@ -46,7 +49,21 @@ class AttachedSandbox:
         self._ended = False
         self._killed = False
         self._closing = threading.Lock()
+        self._closed = threading.Event()
+        # TLS cannot be used by two threads at once.
+        self._using = threading.RLock()
         connection.setblocking(False)
+
+    def keep_alive(self, ping: Callable[[], bytes], seconds: float = PING_SECONDS) -> None:
+        """Sends pings from a thread, since nobody reads the sandbox while its trial waits for a model."""
+
+        def send_pings() -> None:
+            while not self._closed.wait(seconds):
+                with self._using:
+                    self._unsent += b"" if self._unsent else ping()
+                    self._send()
+
+        threading.Thread(target=send_pings, name="sandbox-ping", daemon=True).start()
 
     def read(self, timeout: float) -> bytes:
         self._pump(lambda: bool(self._unread), timeout)
@@ -62,8 +79,9 @@ class AttachedSandbox:
 
     def write(self, data: bytes, timeout: float) -> None:
         if not self._ended:
-            self._unsent += self._framing.wrap(data)
-            self._send()
+            with self._using:
+                self._unsent += self._framing.wrap(data)
+                self._send()
             self._pump(lambda: not self._unsent, timeout)
 
     def kill(self) -> None:
@@ -73,18 +91,23 @@ class AttachedSandbox:
     def log(self) -> str:
         return self._output.log
 
+    def cpu_wait(self) -> float:
+        return self._output.cpu_wait.seconds
+
     def close(self) -> None:
         """Its output ends when its last process has. The back end removes one that does not end by itself."""
-        if not self._unsent:
-            if last_frame := self._framing.end_of_input():
-                self._unsent += last_frame
-            else:
-                self._shut(socket.SHUT_WR)
-            with suppress(TimeoutError):
-                self._pump(lambda: False, _EXIT_SECONDS)
-        self._ended = True
-        with self._closing:
-            self._socket.close()
+        self._closed.set()
+        with self._using:
+            if not self._unsent:
+                if last_frame := self._framing.end_of_input():
+                    self._unsent += last_frame
+                else:
+                    self._shut(socket.SHUT_WR)
+                with suppress(TimeoutError):
+                    self._pump(lambda: False, _EXIT_SECONDS)
+            self._ended = True
+            with self._closing:
+                self._socket.close()
 
     def _shut(self, how: int) -> None:
         # Beneath TLS, whose own method would pull its state from under a reader.
@@ -98,8 +121,9 @@ class AttachedSandbox:
             watched = select.poll()
             watched.register(self._socket, select.POLLIN | (select.POLLOUT if self._unsent else 0))
             if watched.poll(milliseconds_until(deadline)):
-                self._send()
-                self._receive()
+                with self._using:
+                    self._send()
+                    self._receive()
             if time.monotonic() >= deadline and not (done() or self._ended):
                 raise TimeoutError("the sandbox did not answer in time")
 

@@ -111,6 +111,9 @@ class Sandbox(Protocol):
     def log(self) -> str:
         """The last few kilobytes that it printed."""
 
+    def cpu_wait(self) -> float:
+        """The seconds that it has lost to others' use of the processors, as far as `read` has learned."""
+
 
 class Backend(Protocol):
     """Shared by all the threads of a worker."""

@@ -14,6 +14,7 @@ import structlog
 
 from orchestrator.sandboxes.offer import SandboxOffer
 from workers.inside.supervisor import NOBODY
+from workers.machine import Cgroups
 from workers.sandbox import runtime, seccomp
 from workers.sandbox.backend import MB, Bundle, IsolationError, Limits, PackageSettings, Sandbox, SandboxError
 from workers.sandbox.folders import BundleFolders, PrivateFolder
@@ -123,7 +124,10 @@ class Bubblewrap:
 
     def _start_supervisor(self, site: "_Site", mounts: dict[str, Path], stack: ExitStack) -> ProcessSandbox:
         limits = self._limits
-        command = [*runtime.command("supervisor"), str(limits.memory_mb * MB), str(limits.processes)]
+        command = [
+            *runtime.command("supervisor"),
+            *map(str, (limits.memory_mb * MB, limits.processes, site.processors)),
+        ]
         with ExitStack() as pipes:
             rules, rules_writer = pipe(pipes, pipes)
             with rules_writer:
@@ -191,7 +195,8 @@ class _Site:
 
     def __init__(self, limits: Limits) -> None:
         self.seccomp = seccomp.program(platform.machine())
-        self.servers = ForkServers(limits, {platform.machine(): self.seccomp})
+        self.processors = Cgroups().processors()
+        self.servers = ForkServers(limits, self.processors, {platform.machine(): self.seccomp})
         self.id_maps = _id_maps()
         self.folder = PrivateFolder()
         try:

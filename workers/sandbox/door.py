@@ -5,6 +5,8 @@ Nothing that comes out of a sandbox is trusted.
 """
 
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
@@ -13,8 +15,10 @@ from orchestrator.calls.messages import Message, Request, Tool
 from orchestrator.errors import problems_of
 from orchestrator.shapes import Value
 from orchestrator.text import dump_json, load_json, storable
+from workers import clock
 from workers.inside.wire import HEADER_BYTES, MAX_FRAME_BYTES, PREFIX, frame, read_header
 from workers.sandbox.backend import MB, RunawayError, Sandbox, SandboxError
+from workers.sandbox.cpu_wait import Stopwatch
 
 T = TypeVar("T")
 
@@ -45,6 +49,7 @@ class Door:
         self._sandbox = sandbox
         self._send_seconds = send_seconds
         self._unread = bytearray()
+        self._stopwatch = Stopwatch()
         self._requests: dict[int, Request] = {}
 
     def send(self, model: BaseModel, stream: int = 0) -> None:
@@ -55,7 +60,37 @@ class Door:
             raise SandboxError(f"the sandbox did not read a frame in {self._send_seconds:g} s") from None
 
     def receive(self, adapter: TypeAdapter[T], timeout: float) -> tuple[int, T]:
-        """The next frame and its stream. After a TimeoutError, another call carries on where this stopped."""
+        """The next frame and its stream. After a TimeoutError, another call carries on where this stopped.
+
+        Neither the sandbox's waits for a processor nor a stall of the worker count towards the timeout.
+        """
+
+        def count(seconds: float) -> None:
+            nonlocal timeout
+            timeout -= seconds
+
+        while True:
+            if received := self.poll(adapter, timeout, count):
+                return received
+            if timeout <= 0:
+                raise TimeoutError("the sandbox did not answer in time")
+
+    def poll(
+        self, adapter: TypeAdapter[T], timeout: float, count: Callable[[float], None], *, timed: bool = True
+    ) -> tuple[int, T] | None:
+        """Waits for a frame by the wall clock, and calls `count` with the sandbox's own part of that time.
+
+        That is negative where it corrects the waits just before, which is all that one not `timed` does.
+        """
+        started = clock.now() if timed else None
+        try:
+            with suppress(TimeoutError):
+                return self._read(adapter, timeout)
+            return None
+        finally:
+            count(self._stopwatch.lap(started, self._sandbox.cpu_wait()))
+
+    def _read(self, adapter: TypeAdapter[T], timeout: float) -> tuple[int, T]:
         stream, payload = self._next(time.monotonic() + timeout)
         try:
             return stream, adapter.validate_python(self._unpack(stream, load_json(payload)))

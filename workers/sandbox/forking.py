@@ -26,10 +26,10 @@ class _Shared:
 
 
 class ForkServers:
-    def __init__(self, limits: Limits, filters: dict[str, bytes]) -> None:
+    def __init__(self, limits: Limits, processors: float, filters: dict[str, bytes]) -> None:
         self._limits = limits
         terms = {"memory": limits.memory_mb * MB, "processes": limits.processes, "disk": limits.disk_mb * MB}
-        self._terms = marshal.dumps(terms | {"filters": filters})
+        self._terms = marshal.dumps(terms | {"processors": processors, "filters": filters})
         self._lock = threading.Lock()
         self._shared: dict[Hashable, _Shared] = {}
 

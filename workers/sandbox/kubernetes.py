@@ -94,7 +94,9 @@ class Kubernetes(Containers):
         pod = self._describe(name, image, parcels, "Never" if image.startswith("sha256:") else "IfNotPresent")
         self._start(pod, image, lambda container: container.state.running is not None)
         connection, channels = self._pods.attach(name, _CONTAINER)
-        yield AttachedSandbox(connection, channels, self._settings, lambda: self._ending(name))
+        sandbox = AttachedSandbox(connection, channels, self._settings, lambda: self._ending(name))
+        sandbox.keep_alive(channels.ping)
+        yield sandbox
 
     def _start(self, pod: dict[str, Any], image: str, ready: Callable[[Container], bool]) -> Container:
         """A full quota or a full cluster is waited for: other trials end, and nodes are added."""

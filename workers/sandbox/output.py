@@ -6,6 +6,7 @@ import time
 from orchestrator.text import storable
 from workers.inside import endings
 from workers.sandbox.backend import MB, Limits, RunawayError, SandboxError
+from workers.sandbox.cpu_wait import Reports
 
 CHUNK_BYTES = 256 * 1024
 _LOG_BYTES = 4096
@@ -16,13 +17,14 @@ class Output:
         self._limits = limits
         self._size = 0
         self._log = b""
+        self.cpu_wait = Reports()
 
     def count(self, data: bytes) -> None:
         self._size += len(data)
 
     def note(self, printed: bytes) -> None:
         self.count(printed)
-        self._log = (self._log + printed)[-_LOG_BYTES:]
+        self._log = (self._log + self.cpu_wait.take_from(printed))[-_LOG_BYTES:]
 
     @property
     def log(self) -> str:

@@ -9,7 +9,8 @@ from pathlib import Path, PurePosixPath
 from workers.inside import boot
 from workers.inside.packages import SENT
 from workers.sandbox import runtime, seccomp
-from workers.sandbox.backend import MB, Bundle, Limits, check_paths
+from workers.sandbox.backend import MB, Bundle, check_paths
+from workers.sandbox.settings import SandboxSettings
 
 COMMAND = ("python3", "-c", Path(boot.__file__).read_text(encoding="utf-8"))
 
@@ -19,7 +20,9 @@ _UNCHECKED = importlib.util.MAGIC_NUMBER + (1).to_bytes(4, "little") + bytes(8)
 
 
 class Parcels:
-    def __init__(self, bundle: Bundle | None, limits: Limits, *, own_user: bool, has_network: bool) -> None:
+    def __init__(
+        self, bundle: Bundle | None, limits: SandboxSettings, *, own_user: bool, has_network: bool
+    ) -> None:
         files = dict(bundle.files) if bundle else {}
         if bundle and bundle.installed:
             base, inside = bundle.installed.base, PurePosixPath(SENT).relative_to(boot.BUNDLE)
@@ -29,6 +32,7 @@ class Parcels:
         terms = {
             "memory": limits.memory_mb * MB,
             "processes": limits.processes,
+            "processors": limits.cpus,
             "disk": limits.disk_mb * MB,
             "own_user": own_user,
             "filters": _filters()[0],

@@ -194,6 +194,9 @@ class Channels:
     def end_of_input(self) -> bytes | None:
         return _frame(_CLOSE_CHANNEL + _STDIN) if self._can_close_stdin else None
 
+    def ping(self) -> bytes:
+        return websocket.ABNF.create_frame(b"", websocket.ABNF.OPCODE_PING).format()
+
     def take(self, received: bytearray) -> tuple[int, bytes] | None:
         if len(received) < 2:
             return None

@@ -113,6 +113,9 @@ class ProcessSandbox:
     def log(self) -> str:
         return self._output.log
 
+    def cpu_wait(self) -> float:
+        return self._output.cpu_wait.seconds
+
     def close(self) -> None:
         self._reap()
         with self._closing:

@@ -1,7 +1,7 @@
 """The worker's half of a trial: starting each step, and answering its sandbox under the caps."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -14,7 +14,6 @@ from orchestrator.pipelines.steps import Pipeline, Program, Step
 from orchestrator.testsets.environment import Change
 from orchestrator.text import storable
 from orchestrator.trials.record import Failure, Record, Speech, StepRun, ToolUse, Turn, seen_by_agent
-from workers import clock
 from workers.gateway.endings import FailedError, FaultError
 from workers.inside.steps import messages_of
 from workers.sandbox.backend import RunawayError
@@ -266,14 +265,10 @@ class Conductor:
         return self._meter.call(running, request)
 
     def _receive(self, door: Door, running: Running) -> tuple[int, TrialFrame]:
-        # The door's timeout runs on through a stall of the worker, so only the meter ends the wait.
+        # Not all of a wait counts, so only the meter ends it.
         while True:
-            started = clock.now()
-            try:
-                with suppress(TimeoutError):
-                    return door.receive(FRAMES, self._meter.seconds_left)
-            finally:
-                self._meter.wait(running, clock.now() - started)
+            if received := door.poll(FRAMES, self._meter.seconds_left, partial(self._meter.wait, running)):
+                return received
 
     def _source(self) -> JsonValue:
         """What a quote may come from."""

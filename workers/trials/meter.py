@@ -90,7 +90,8 @@ class Meter:
             raise self._out_of_time()
 
     def wait(self, running: Running, seconds: float) -> None:
-        """Time in a sandbox, which is stopped at the cap."""
+        """Time in a sandbox, which is stopped at the cap. A correction of earlier waits is negative."""
+        seconds = max(seconds, -running.seconds)
         if seconds < self.seconds_left:
             self._count(running, seconds)
             return

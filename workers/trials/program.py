@@ -4,6 +4,7 @@ import base64
 import posixpath
 import signal
 from collections.abc import Sequence
+from functools import partial
 
 from pydantic import JsonValue, TypeAdapter
 
@@ -102,19 +103,17 @@ class ProgramRun:
 
     def _receive(self, patience: float = 0) -> ProgramFrame | None:
         """The next frame, with a request or a piece of the log already seen to. None if there is none yet."""
-        busy, started = self._relay.busy, clock.now()
-        left = self._meter.seconds_left
+        busy, left = self._relay.busy, self._meter.seconds_left
+        timeout = 0 if busy else min(patience, left) if self._proxy.busy else left
+        count = partial(self._meter.wait, self._running)
         try:
-            timeout = 0 if busy else min(patience, left) if self._proxy.busy else left
-            stream, frame = self._door.receive(_FRAMES, timeout)
-        except TimeoutError:
-            return None
+            # While a call is in flight, only the time that its answer takes counts.
+            received = self._door.poll(_FRAMES, timeout, count, timed=not busy)
         except (RunawayError, BreachError) as error:
             raise self._crash(str(error)) from None
-        finally:
-            # While a call is in flight, only the time that its answer takes counts.
-            if not busy:
-                self._meter.wait(self._running, clock.now() - started)
+        if received is None:
+            return None
+        stream, frame = received
         if isinstance(frame, Printed):
             self._note(frame.text)
         elif isinstance(frame, Flow):
