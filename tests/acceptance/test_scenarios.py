@@ -58,7 +58,7 @@ def test_the_proof_passes_and_doing_nothing_or_claiming_success_does_not(service
     assert report["passed_by_doing_nothing"] == 0
 
     openings = [seen for seen in model.requests if seen.step == "customer" and len(seen.messages) == 2]
-    assert [seen.body.get("tools") for seen in openings] == [None] * len(trials)
+    assert [seen.body["tool_choice"] for seen in openings] == ["none"] * len(trials)
     offered = {
         seen.step: {tool["function"]["name"] for tool in seen.body["tools"]}
         for seen in model.requests

@@ -2,16 +2,20 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from pydantic import JsonValue
 
-from orchestrator.calls.messages import Message, Reply, Request, Tool, ToolCall
+from orchestrator.calls.journal import Answer
+from orchestrator.calls.messages import Message, Options, Reply, Request, Tool, ToolCall
 from orchestrator.pipelines.steps import CUSTOMER
 from orchestrator.shapes import Value
 from orchestrator.trials.record import ToolUse
+from workers.gateway.conversation import Conversation
 from workers.gateway.endings import FailedError, FaultError
 from workers.gateway.gateway import Gateway
+from workers.gateway.sending import Inspect
 from workers.inside.steps import messages_of
 from workers.sandbox.frames import CustomerTurn
 
@@ -24,6 +28,7 @@ _LOOPED = "the customer kept using its tools, and wrote no message"
 # Recordings hold hashes of requests made from these, so a change of wording makes their replays errors.
 _GREETING = "Hello, how can I help you?"
 _SILENCE = "(The agent says nothing.)"
+_NOT_YET = "Error: nothing was done. Write to the agent first."
 _INSTRUCTIONS = f"""\
 You play a customer who is writing to a company's support agent. This is your situation:
 
@@ -81,35 +86,55 @@ class Customer:
             if not message.tool_calls:
                 return CustomerTurn(text=message.content, ended=STOP in message.content)
             for call in message.tool_calls:
-                use = use_tool(call)
+                use = use_tool(call) if self._may_act else _too_early(call)
                 made[call.name, call.arguments, use.result] += 1
                 self._messages.append(
                     Message(role="tool", tool_call_id=call.id, content=use.result, is_error=use.refused)
                 )
 
+    @property
+    def _may_act(self) -> bool:
+        """Until the agent has spoken, what the customer mended or broke would be put down to the agent."""
+        return any(message.role == "user" for message in self._messages[2:])
+
     def _ask(
         self, made: Counter[tuple[str, str, str]], note_call: Callable[[int], None], *, opening: bool
     ) -> Message:
         repeats = max(made.values(), default=0)
-        # Until the agent has spoken, whatever the customer mended or broke would be put down to the agent.
-        tools = self._tools if any(message.role == "user" for message in self._messages[2:]) else ()
 
         def inspect(reply: Reply) -> None:
-            calls = len(reply.message.tool_calls) if tools else 0
+            calls = len(reply.message.tool_calls) if self._tools else 0
             if calls and (repeats >= MAX_REPEATS or made.total() + calls > MAX_CALLS_IN_A_TURN):
                 raise FaultError("customer", _LOOPED, retry=True)
             if fault := _fault(reply, opening=opening, acts=bool(calls)):
                 raise FaultError("customer", f"the customer {fault}", retry=True)
 
-        request = Request(messages=tuple(self._messages), tools=tools)
         try:
-            answer = self._gateway.call(CUSTOMER, request, inspect)
+            answer = self._call(inspect)
         except FailedError:
             if repeats > 1:
                 raise FaultError("customer", f"{_LOOPED}, up to the cost cap", retry=False) from None
             raise
         note_call(answer.id)
         return answer.reply.message
+
+    def _call(self, inspect: Inspect) -> Answer:
+        """Every call has the same tools, as Claude refuses its earlier thinking once they have changed."""
+        gateway, request = self._gateway, Request(messages=tuple(self._messages), tools=self._tools)
+        if self._may_act or not self._tools:
+            return gateway.call(CUSTOMER, request, inspect)
+        # The journal and recordings know a request that forbids its tools as one that has none.
+        model = gateway.model_for(CUSTOMER, {})
+        call = gateway.enter(CUSTOMER, model, Request(messages=request.messages))
+        request = request.model_copy(update={"options": Options(tool_choice="none")})
+        bound = Conversation().prepare(request, model.price).input_bound
+        prepared = replace(call.prepared, request=request, input_bound=bound)
+        return gateway.answer(replace(call, prepared=prepared), inspect).answer
+
+
+def _too_early(call: ToolCall) -> ToolUse:
+    """Some servers ignore `tool_choice`."""
+    return ToolUse(by="customer", name=call.name, arguments={}, result=_NOT_YET, refused=True)
 
 
 def _fault(reply: Reply, *, opening: bool, acts: bool) -> str | None:
