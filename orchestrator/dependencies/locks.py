@@ -15,7 +15,7 @@ _Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 
 
 class Wanted(Value):
-    """One line of a `requirements.txt`."""
+    """One requirement of a `requirements.txt` or a `pyproject.toml`."""
 
     name: str
     requirement: str

@@ -1,13 +1,15 @@
-"""Reading a `requirements.txt`. Only names and versions pass, so an upload cannot steer the installer."""
+"""Reading what code requires. Only names and versions pass, so an upload cannot steer the installer."""
 
+import posixpath
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from orchestrator.dependencies.locks import Wanted
+from orchestrator.dependencies.pyproject import PYPROJECT, Pyproject
 from orchestrator.documents import decode
 from orchestrator.errors import BadInputError, Problem, TooLargeError
 
@@ -24,18 +26,31 @@ _BY_NAME = "packages come from the operator's index, by name and version, as in 
 
 
 def beside(files: Mapping[str, bytes], references: Iterable[str]) -> list[str]:
-    """The nearest `requirements.txt` to each `file.py:function`, in its folder or one above."""
-    found = set()
-    for reference in references:
-        paths = (str(folder / FILE) for folder in PurePosixPath(reference.partition(":")[0]).parents)
-        found.update([path for path in paths if path in files][:1])
-    return sorted(found)
+    """The files of requirements for each `file.py:function`, from its folder or the nearest above."""
+    folders = (PurePosixPath(reference.partition(":")[0]).parents for reference in references)
+    return sorted({path for each in folders for path in within(files, each)})
+
+
+def within(files: Mapping[str, bytes], folders: Sequence[PurePosixPath]) -> list[str]:
+    """The first `requirements.txt`, or else the first `pyproject.toml` and the files that it includes."""
+    paths = (str(folder / name) for name in (FILE, PYPROJECT) for folder in folders)
+    path = next((path for path in paths if path in files), None)
+    if path is None or not path.endswith(PYPROJECT):
+        return [path] if path else []
+    found = [path]
+    for name in Pyproject(path, files[path]).included_files():
+        found.append(posixpath.normpath(posixpath.join(posixpath.dirname(path), name)))
+        if found[-1] not in files:
+            raise BadInputError.at(f"takes its dependencies from {name[:200]!r}, which is missing", file=path)
+    return found
 
 
 def read_requirements(path: str, raw: bytes) -> list[Wanted]:
     """Raises BadInputError."""
     wanted, problems = [], []
-    for count, (line, text) in enumerate(_logical_lines(decode(path, raw)), start=1):
+    is_toml = PurePosixPath(path).name == PYPROJECT
+    lines = Pyproject(path, raw).requirements() if is_toml else _logical_lines(decode(path, raw))
+    for count, (line, text) in enumerate(lines, start=1):
         if count > MAX_REQUIREMENTS:
             raise TooLargeError.at(f"lists more than {MAX_REQUIREMENTS} packages", file=path, line=line)
         try:

@@ -1,4 +1,4 @@
-"""Having a worker check an environment or resolve requirements, since nothing uploaded may run in the API."""
+"""Having a worker check uploaded code or resolve requirements, since nothing uploaded may run in the API."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -34,7 +34,7 @@ class Requirements:
     image: str | None
 
 
-def run(engine: sa.Engine, check: Check) -> EnvironmentCheck:
+def run(engine: sa.Engine, check: Check, subject: str = "the environment") -> EnvironmentCheck:
     row = {
         "environment_hash": check.environment_hash,
         "image": check.image,
@@ -43,7 +43,7 @@ def run(engine: sa.Engine, check: Check) -> EnvironmentCheck:
         "action_lists": _ACTION_LISTS.dump_python(list(check.action_lists), mode="json"),
         "lock": check.lock and check.lock.model_dump(mode="json"),
     }
-    return EnvironmentCheck.model_validate(_ask(engine, row, "the environment"))
+    return EnvironmentCheck.model_validate(_ask(engine, row, subject))
 
 
 def resolve(engine: sa.Engine, requirements: Requirements) -> Resolution:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 from typing import Any
 
 import sqlalchemy as sa
@@ -15,7 +16,7 @@ from orchestrator.database.pages import Window, read_page
 from orchestrator.database.routine import Routine
 from orchestrator.dependencies.locking import lock_all
 from orchestrator.dependencies.locks import Lock, Purpose
-from orchestrator.dependencies.reading import FILE, beside
+from orchestrator.dependencies.reading import beside, within
 from orchestrator.documents import read_json
 from orchestrator.errors import MAX_PROBLEMS, BadInputError, Problem
 from orchestrator.grading import graders
@@ -103,7 +104,7 @@ def push(
     examiner = Examiner(content.manifest, content.files, content.world_hash, content.cases)
     examined = _examine_cases(examiner, content)
     requirements: dict[Purpose, list[str]] = {
-        "tools": [path for path in [ENVIRONMENT_FOLDER + FILE] if path in content.files],
+        "tools": within(content.files, [PurePosixPath(ENVIRONMENT_FOLDER)]),
         "graders": beside(content.files, examiner.functions),
     }
     with engine.begin() as db:

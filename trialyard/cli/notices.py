@@ -1,4 +1,4 @@
-"""What a push had to say about a test set, in a few lines."""
+"""What a push had to say about a test set or a pipeline, in a few lines."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -11,6 +11,7 @@ _HEADINGS = {
     "assumed": "How the file was read",
     "unsupported": "Expected values that the input does not support",
     "doubtful": "Paths that look misspelt",
+    "withheld": "Files that the pipeline's code does not get",
 }
 _LINES_OF_A_KIND = 20
 _PLACES_OF_A_LINE = 10

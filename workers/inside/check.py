@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 
     from .database_state import DatabaseState
 
+PROGRAMS = Path("/bundle/programs.json")
+"""With this file, what is to be checked is a pipeline's programs and not an environment."""
 _FINISHED = 69
 """Not 0, which is what a tool that exits is likely to give."""
 _MOST_BYTES = MAX_FRAME_BYTES - (2 << 20)
@@ -47,6 +49,11 @@ _ANOTHER_TIME = "2001-02-03T04:05:06+00:00"
 
 def check(wire: Wire) -> None:
     wire.send({"type": "loading"})
+    if PROGRAMS.exists():
+        from .import_check import import_problems
+
+        wire.send({"type": "loaded", "found": {"problems": import_problems(wire, PROGRAMS)}})
+        return
     start = None
     tools: dict[str, list[dict[str, Any]]] = {}
     problems: list[LoadError] = []

@@ -14,15 +14,16 @@ from typing import Any, cast
 
 from .steps import messages_of
 
+MISSING_MODULE = (
+    "It is in neither the pipeline's folder nor a package that its requirements.txt or pyproject.toml lists."
+)
 _SESSION = "trial"
 
 
 def main() -> None:
-    sys.path[0] = str(Path.cwd())
-    if Path("src").is_dir():
-        sys.path.append(str(Path("src").absolute()))
+    look_in_folder()
     try:
-        _converse(_find(sys.argv.pop(1)))
+        _converse(find(sys.argv.pop(1)))
     except Exception as error:
         _explain(error)
         os._exit(1)
@@ -30,14 +31,20 @@ def main() -> None:
     os._exit(0)
 
 
-class _MisfitError(Exception):
+def look_in_folder() -> None:
+    sys.path[0] = str(Path.cwd())
+    if Path("src").is_dir():
+        sys.path.append(str(Path("src").absolute()))
+
+
+class MisfitError(Exception):
     """The function is not as an entrypoint must be, which no traceback would explain."""
 
 
 def _explain(error: Exception) -> None:
     import traceback
 
-    if isinstance(error, _MisfitError):
+    if isinstance(error, MisfitError):
         lines = [f"{error}\n"]
     else:
         told = traceback.TracebackException.from_exception(error)
@@ -45,23 +52,21 @@ def _explain(error: Exception) -> None:
         told.stack[:] = [frame for frame in told.stack if not frame.filename.startswith(ours)]
         lines = list(told.format())
     if isinstance(error, ModuleNotFoundError):
-        lines.append(
-            "It is in neither the pipeline's folder nor a package that a requirements.txt there lists.\n"
-        )
+        lines.append(f"{MISSING_MODULE}\n")
     # The program may have replaced or closed sys.stderr.
     os.write(2, "".join(lines).encode(errors="backslashreplace"))
 
 
-def _find(entrypoint: str) -> Callable[..., Any]:
+def find(entrypoint: str) -> Callable[..., Any]:
     module, _, path = entrypoint.partition(":")
     found: Any = importlib.import_module(module)
     try:
         found = reduce(getattr, path.split("."), found)
     except AttributeError as error:
-        raise _MisfitError(f"the entrypoint {entrypoint} was not found: {error}") from None
+        raise MisfitError(f"the entrypoint {entrypoint} was not found: {error}") from None
     if not callable(found):
         kind = type(found).__name__
-        raise _MisfitError(
+        raise MisfitError(
             f"{entrypoint} is of type {kind}: name a function that calls it and returns the reply"
         )
     return cast("Callable[..., Any]", found)
@@ -105,7 +110,7 @@ def _call(function: Callable[..., Any], offered: dict[str, Any]) -> Any:
         elif parameter.name in offered:
             named[parameter.name] = offered[parameter.name]
         elif parameter.default is parameter.empty and not hasattr(function, "__wrapped__"):
-            raise _MisfitError(
+            raise MisfitError(
                 f"the function's parameter {parameter.name!r} needs a default, "
                 f"or one of these names: {', '.join(sorted(offered))}"
             )
@@ -124,7 +129,7 @@ async def _gathered(pieces: AsyncIterator[Any]) -> list[Any]:
 def _joined(pieces: list[Any]) -> str:
     for piece in pieces:
         if not isinstance(piece, str):
-            raise _MisfitError(f"the function yielded a value of type {type(piece).__name__}, and not text")
+            raise MisfitError(f"the function yielded a value of type {type(piece).__name__}, and not text")
     return "".join(pieces)
 
 
@@ -146,7 +151,7 @@ def _words(reply: Any) -> str:
 def _as_json(value: Any) -> Any:
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json")
-    raise _MisfitError(f"the function returned a value of type {type(value).__name__}, which is not JSON")
+    raise MisfitError(f"the function returned a value of type {type(value).__name__}, which is not JSON")
 
 
 def _tell(url: str, said: str | None) -> Any:
