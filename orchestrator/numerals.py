@@ -8,6 +8,8 @@ def usd(amount: Decimal | float | None) -> str:
     """Cents from a dollar up, and three significant digits below, so that no cost reads as nothing."""
     if amount is None:
         return "unknown"
+    if amount == Decimal("Infinity"):
+        return "unlimited"
     if amount < 0:
         return f"-{usd(-amount)}"
     exact = Decimal(str(amount))

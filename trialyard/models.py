@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from orchestrator.errors import BadInputError
-from orchestrator.jobs.repeating import is_priced, same_job
+from orchestrator.jobs.repeating import same_job
 from orchestrator.jobs.spec import JobSpec
 from orchestrator.jobs.views import Job
 from orchestrator.lifecycle.views import ModelView
@@ -31,7 +31,7 @@ def with_replacement(job: Job, old: str, new: str) -> JobSpec:
     }
     changed = {
         "models": spec.models | replaced,
-        "budget_usd": plan.budget_usd if is_priced(plan) else None,
+        "budget_usd": plan.budget_usd,
         "labels": {"replaces": old, "baseline": job.id},
     }
     return spec.model_copy(update=changed)

@@ -37,7 +37,7 @@ class JobForm(BaseModel):
     def of(cls, spec: JobSpec) -> Self:
         usual = _usual_model(spec.models)
         own = {step: each for step, each in spec.models.items() if each != usual}
-        # The default limits are left unsaid, since a model with no price refuses any that is stated.
+        # The default limits are left unsaid, since a model with no price refuses a cap that is stated.
         caps = spec.caps.model_copy(update={"usd": None}) if spec.caps.usd == DEFAULT_CAP_USD else spec.caps
         budget = None if spec.budget_usd == DEFAULT_BUDGET_USD else spec.budget_usd
         rest = spec.model_copy(update={"models": own, "caps": caps, "budget_usd": budget})

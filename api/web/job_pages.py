@@ -15,7 +15,7 @@ from orchestrator.jobs import ending, queries, revising
 from orchestrator.jobs.spec import MAX_TRIALS_PER_JOB, RetrySpec
 from orchestrator.jobs.views import JobStatus
 from orchestrator.retention.gaps import is_whole
-from orchestrator.shapes import Limit
+from orchestrator.shapes import Budget
 from orchestrator.trials.grid import GridFilter, Passing, read_grid, tags_of
 from orchestrator.trials.views import TrialStatus
 from orchestrator.versions.store import list_latest
@@ -118,7 +118,7 @@ def retry_job(
     engine: Database,
     job_id: str,
     skipped: Annotated[bool, Form()] = False,
-    budget_usd: Annotated[Limit | None, Form()] = None,
+    budget_usd: Annotated[Budget | None, Form()] = None,
 ) -> Response:
     with engine.begin() as db:
         revising.retry(db, visitor.caller, job_id, RetrySpec(skipped=skipped, budget_usd=budget_usd))

@@ -1,7 +1,6 @@
 """Starting, saving, cancelling and resuming a build."""
 
 import secrets
-from decimal import Decimal
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
@@ -20,6 +19,7 @@ from orchestrator.jobs import ending
 from orchestrator.jobs.step_models import resolve_model
 from orchestrator.jobs.submission import submitted_before
 from orchestrator.jobs.tables import jobs
+from orchestrator.jobs.unpriced import require_planned_prices, require_prices
 from orchestrator.providers.catalogue import REPLAY, TARGET
 from orchestrator.providers.queries import offers, require_one_worker
 from orchestrator.shapes import plain_usd
@@ -45,7 +45,7 @@ def start(db: sa.Connection, caller: Caller, spec: BuildSpec, idempotency_key: s
         return earlier
     read_tools(spec.tools)
     plan = _plan(db, caller, spec)
-    _require_price(plan, spec.budget_usd)
+    require_prices(plan.models.values(), spec.budget_usd, "model")
     build_id = secrets.token_hex(8)
     row = insert(jobs).values(
         id=build_id,
@@ -60,7 +60,7 @@ def start(db: sa.Connection, caller: Caller, spec: BuildSpec, idempotency_key: s
     if (winner := submitted_before(db, caller, idempotency_key, spec_hash)) and winner != build_id:
         return winner
     limit = DEFAULT_BUDGET_USD if spec.budget_usd is None else spec.budget_usd
-    shared = funds.for_job(db, caller.project, plan, ())
+    shared = funds.for_job(db, caller.project, plan.models, ())
     db.execute(insert(budgets).values(job_id=build_id, limit_usd=limit, fund_ids=shared))
     db.execute(insert(builds).values(job_id=build_id, name=spec.name, spec=written, progress={}, draft={}))
     db.execute(insert(trials).values(job_id=build_id, case_id=spec.name, index=0))
@@ -91,8 +91,8 @@ def resume(db: sa.Connection, caller: Caller, build_id: str, spec: ResumeSpec) -
     if build.stop.kind == UNBUILDABLE:
         raise ConflictError(f"build {build_id} would get the same replies again; start a new build")
     plan = BuildPlan.model_validate(row.plan)
-    _require_price(plan, spec.budget_usd)
     limit = row.limit_usd if spec.budget_usd is None else spec.budget_usd
+    require_planned_prices(plan.models.values(), limit, "start a new build")
     if spec.budget_usd is not None and limit < row.spent_usd:
         message = f"is a total for the build, which has already spent ${plain_usd(row.spent_usd)}"
         raise BadInputError.at(message, field="budget_usd")
@@ -102,7 +102,7 @@ def resume(db: sa.Connection, caller: Caller, build_id: str, spec: ResumeSpec) -
         sa.update(jobs).filter_by(id=build_id).values(status="queued", revision=row.revision + 1, **ended)
     )
     queue.requeue_trials(db, build_id, sa.true())
-    shared = funds.for_job(db, caller.project, plan, row.fund_ids)
+    shared = funds.for_job(db, caller.project, plan.models, row.fund_ids)
     db.execute(sa.update(budgets).filter_by(job_id=build_id).values(limit_usd=limit, fund_ids=shared))
 
 
@@ -121,13 +121,3 @@ def _plan(db: sa.Connection, caller: Caller, spec: BuildSpec) -> BuildPlan:
         )
         raise BadInputError(*moved) from None
     return BuildPlan(models=dict.fromkeys(STEPS, model))
-
-
-def _require_price(plan: BuildPlan, budget: Decimal | None) -> None:
-    model = plan.models[STEPS[0]]
-    if budget is not None and model.lacks_price:
-        raise BadInputError.at(
-            f"cannot be enforced, because the price of {model.settings.model} is unknown; check the model's "
-            "name, have the operator give its price in trialyard.toml, or set no budget",
-            field="budget_usd",
-        )

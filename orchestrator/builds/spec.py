@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field, JsonValue, StrictInt, field_validator
 
 from orchestrator.providers.model_settings import ModelSettings
-from orchestrator.shapes import Input, Limit, Name
+from orchestrator.shapes import Budget, Input, Name
 from orchestrator.testsets.words import Tag
 
 DEFAULT_BUDGET_USD = Decimal(20)
@@ -39,7 +39,7 @@ class BuildSpec(Input):
     policies: Annotated[tuple[Policy, ...], Field(min_length=1, max_length=MAX_POLICIES)]
     tools: JsonValue
     """An OpenAI, Anthropic or MCP tool list. Each tool has `used_by`: `agent` or `customer`."""
-    budget_usd: Limit | None = None
+    budget_usd: Budget | None = None
     scenarios: StrictInt = Field(default=DEFAULT_SCENARIOS, ge=1, le=MAX_SCENARIOS)
     """How many to aim for. Each fault has one of its own, however many that makes."""
     repairs: StrictInt = Field(default=DEFAULT_REPAIRS, ge=0, le=MAX_REPAIRS)
@@ -54,5 +54,5 @@ class BuildSpec(Input):
 
 
 class ResumeSpec(Input):
-    budget_usd: Limit | None = None
+    budget_usd: Budget | None = None
     """A new total for the build, counting what it has spent."""

@@ -5,7 +5,7 @@ from typing import Literal
 
 from orchestrator.calls.messages import Tool
 from orchestrator.jobs.views import JobStatus, StepModel, StopReason
-from orchestrator.shapes import Usd, Value
+from orchestrator.shapes import Bound, Usd, Value
 from orchestrator.testsets.cases import Action, Edit, Party
 
 Stage = Literal["world", "tools", "faults", "proofs", "stories", "done"]
@@ -116,7 +116,7 @@ class BuildSummary(Value):
     progress: BuildProgress
     stop: StopReason | None
     cost_usd: Usd | None
-    budget_usd: Usd
+    budget_usd: Bound
     created_at: datetime
     finished_at: datetime | None
 

@@ -5,7 +5,7 @@ no room for. So the journal's statements debit them all together, or none. A mon
 month. A job holds the id of any one of them, and the trigger debits that of the call's own month.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -15,11 +15,11 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
 from orchestrator.access.tables import projects
-from orchestrator.builds.views import BuildPlan
 from orchestrator.calls.tables import budgets, calls, funds
 from orchestrator.errors import BadInputError
 from orchestrator.jobs.tables import jobs
-from orchestrator.jobs.views import Plan
+from orchestrator.jobs.unpriced import explain
+from orchestrator.jobs.views import StepModel
 from orchestrator.trials.tables import trials
 
 Kind = Literal["comparison", "schedule", "project"]
@@ -57,21 +57,20 @@ def find(db: sa.Connection, project: str, kind: Kind, name: str, month: date = _
     return None if row is None else Fund(row.id, row.limit_usd, row.spent_usd)
 
 
-def for_job(db: sa.Connection, project: str, plan: Plan | BuildPlan, given: Iterable[int]) -> list[int]:
-    """The given funds and the project's own."""
+def for_job(
+    db: sa.Connection, project: str, called: Mapping[str, StepModel], given: Iterable[int]
+) -> list[int]:
+    """The given funds and the project's own, for work that will call these models."""
     ids = set(db.scalars(sa.select(funds.c.id).where(funds.c.id.in_(given), funds.c.kind != "project")))
     # Shared, so that a limit which is being set either sees this job or is seen by it.
     own = sa.select(projects.c.monthly_budget_usd).where(projects.c.name == project)
     if (limit := db.scalar(own.with_for_update(read=True))) is not None:
         current = find(db, project, "project", project, this_month())
         ids.add(current.id if current else open_fund(db, project, "project", project, limit, this_month()))
-    for step, model in plan.models.items():
+    for step, model in called.items():
         if ids and model.lacks_price:
-            raise BadInputError.at(
-                f"the price of {model.settings.model} is unknown, so a budget that this job shares with "
-                "others could not be enforced; have the operator give its price in trialyard.toml",
-                field=f"models.{step}",
-            )
+            refusal = explain(model, "a budget that this job shares with others could not be enforced")
+            raise BadInputError.at(refusal.rstrip(), field=f"models.{step}")
     return sorted(ids)
 
 

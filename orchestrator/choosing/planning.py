@@ -16,10 +16,12 @@ from orchestrator.jobs.queries import get_job
 from orchestrator.jobs.repeating import pinned
 from orchestrator.jobs.spec import JobSpec
 from orchestrator.jobs.step_models import judge_notes, resolve_model, retirement_notes
+from orchestrator.jobs.unpriced import explain
 from orchestrator.jobs.views import Job, Plan, StepModel
 from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.providers.queries import offers, require_one_worker
 from orchestrator.retention.gaps import require_whole
+from orchestrator.shapes import UNLIMITED
 from orchestrator.testsets.store import StoredTestSet
 from orchestrator.versions import store as versions
 
@@ -29,7 +31,7 @@ def plan_comparison(db: sa.Connection, caller: Caller, spec: ComparisonSpec) -> 
     if spec.baseline:
         planned = _as_it_ran(db, caller, spec.baseline)
     else:
-        planned = make_plan(db, caller, spec.new_baseline())
+        planned = make_plan(db, caller, spec.new_baseline().model_copy(update={"budget_usd": UNLIMITED}))
     baseline = planned.plan
     for step, model in baseline.models.items():
         _require_price(model, "baseline" if spec.baseline else f"models.{step}")
@@ -57,9 +59,9 @@ def plan_comparison(db: sa.Connection, caller: Caller, spec: ComparisonSpec) -> 
 
 
 def same_job(plan: Plan, changed: Mapping[str, ModelSettings] | None = None) -> JobSpec:
-    """A job like this one but for some steps' models."""
+    """A job like this one but for some steps' models. Its prices and budget are left to the comparison."""
     spec = repeating.same_job(plan)
-    return spec.model_copy(update={"models": spec.models | dict(changed or {})})
+    return spec.model_copy(update={"models": spec.models | dict(changed or {}), "budget_usd": UNLIMITED})
 
 
 def _as_it_ran(db: sa.Connection, caller: Caller, job_id: str) -> Planned:
@@ -127,10 +129,10 @@ def _candidates(db: sa.Connection, caller: Caller, spec: ComparisonSpec, planned
 
 def _require_price(model: StepModel, field: str) -> None:
     if model.price is None:
+        consequence = "it can be neither ranked nor held to the budget"
+        unknown = f"the price of {model.settings.model} is unknown, so {consequence}"
         raise BadInputError.at(
-            f"the price of {model.settings.model} is unknown, so it can be neither ranked nor held to the "
-            "budget; check the model's name, or have the operator give its price in trialyard.toml",
-            field=field,
+            unknown if model.is_target else explain(model, consequence).rstrip(), field=field
         )
 
 

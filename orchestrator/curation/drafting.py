@@ -17,6 +17,7 @@ from orchestrator.jobs.queries import get_job
 from orchestrator.jobs.spec import JobSpec
 from orchestrator.jobs.step_models import resolve_model
 from orchestrator.jobs.submission import submit
+from orchestrator.jobs.unpriced import require_prices
 from orchestrator.jobs.views import Job
 from orchestrator.pipelines import store as pipelines
 from orchestrator.pipelines.steps import DEFAULT
@@ -35,7 +36,7 @@ def start(engine: sa.Engine, caller: Caller, spec: DraftSpec, idempotency_key: s
     caller.require("runner")
     name = spec.test_set + EXAMPLES
     with engine.connect() as db:
-        priced = _is_priced(db, caller, spec)
+        _check_model(db, caller, spec)
         earlier = basis_of(db, caller, name)
         content = basis_of(db, caller, spec.test_set).content
     if earlier.version and earlier.content.manifest.description != _DESCRIPTION:
@@ -56,23 +57,20 @@ def start(engine: sa.Engine, caller: Caller, spec: DraftSpec, idempotency_key: s
         test_set=str(examples),
         pipeline=str(pipelines.push(engine, caller, PIPELINE, pipeline_files()).version),
         models={DEFAULT: spec.model},
-        budget_usd=DEFAULT_BUDGET_USD if priced and spec.budget_usd is None else spec.budget_usd,
+        budget_usd=DEFAULT_BUDGET_USD if spec.budget_usd is None else spec.budget_usd,
     )
     with engine.begin() as db:
         return get_job(db, caller, submit(db, caller, job, idempotency_key))
 
 
-def _is_priced(db: sa.Connection, caller: Caller, spec: DraftSpec) -> bool:
+def _check_model(db: sa.Connection, caller: Caller, spec: DraftSpec) -> None:
     """Refuses a model that cannot run, before anything is stored."""
     try:
         model = resolve_model(db, caller, offers(db), spec.model, DEFAULT)
     except BadInputError as error:
         fields = ((one, (one.field or "").replace(f"models.{DEFAULT}", "model")) for one in error.problems)
         raise BadInputError(*(Problem(message=one.message, field=field) for one, field in fields)) from None
-    if model.lacks_price and spec.budget_usd is not None:
-        message = f"cannot be enforced, because the price of {spec.model.model} is unknown"
-        raise BadInputError.at(message, field="budget_usd")
-    return not model.lacks_price
+    require_prices([model], spec.budget_usd, "model")
 
 
 def _cases(examples: Sequence[JsonValue], setting: dict[str, JsonValue]) -> bytes:

@@ -10,7 +10,7 @@ from orchestrator.grading.source import texts
 from orchestrator.jobs.views import Plan
 from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.reviews.spec import CaseSpec
-from orchestrator.shapes import Input, Limit, Name
+from orchestrator.shapes import Budget, Input, Name
 from orchestrator.text import dump_json, load_json, mend
 
 DEFAULT_BUDGET_USD = Decimal(5)
@@ -79,7 +79,7 @@ class DraftSpec(Input):
     model: ModelSettings
     about: Annotated[str, Field(max_length=10_000), AfterValidator(mend)] = ""
     """What the work is. Left out, the test set's description."""
-    budget_usd: Limit | None = None
+    budget_usd: Budget | None = None
     """Left out, $5 if the model's price is known."""
 
     @field_validator("examples")

@@ -1,6 +1,5 @@
 """What a team does about a gate: override a rule, rerun new inventions, promote the job."""
 
-from decimal import Decimal
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,7 +13,7 @@ from orchestrator.gates.spec import OverrideSpec, PromotionSpec, RerunSpec
 from orchestrator.gates.tables import baselines, overrides, reruns
 from orchestrator.gates.views import Baseline, Rerun
 from orchestrator.jobs.queries import job_row
-from orchestrator.jobs.repeating import is_priced, same_job
+from orchestrator.jobs.repeating import same_job
 from orchestrator.jobs.spec import JobSpec
 from orchestrator.jobs.submission import submit
 from orchestrator.results.cases import Totals
@@ -104,14 +103,14 @@ def rerun(engine: sa.Engine, caller: Caller, job_id: str, spec: RerunSpec) -> Re
 
 def _again(totals: Totals, job: Any, cases: list[str], spec: RerunSpec) -> JobSpec:
     plan = totals.plan
-    budget = spec.budget_usd
-    if budget is None and is_priced(plan) and (budget := job.limit_usd - job.spent_usd) <= 0:
+    budget = job.limit_usd - job.spent_usd if spec.budget_usd is None else spec.budget_usd
+    if spec.budget_usd is None and budget <= 0:
         raise BadInputError.at("is needed, because the job has spent its own", field="budget_usd")
     changed = {
         "cases": tuple(cases),
         "trials": spec.trials,
         "holdout": "exclude",
-        "budget_usd": None if budget is None else budget / Decimal(2),
+        "budget_usd": budget / 2,
         "labels": {"rerun_for": job.id, "rerun_of": totals.job_id},
     }
     return same_job(plan, totals.graded_against).model_copy(update=changed)

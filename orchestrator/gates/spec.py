@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt, model_validator
 
-from orchestrator.shapes import Input, Limit, Name, Value
+from orchestrator.shapes import Budget, Input, Limit, Name, Value
 from orchestrator.testsets.words import CaseId, Tag, integer_as_text
 from orchestrator.text import storable
 
@@ -143,5 +143,5 @@ class OverrideSpec(Input):
 
 class RerunSpec(Input):
     trials: StrictInt = Field(default=10, ge=5, le=100)
-    budget_usd: Limit | None = None
+    budget_usd: Budget | None = None
     """For both jobs together. Left out, what the candidate has not spent of its own."""

@@ -10,7 +10,7 @@ from orchestrator.calls.tables import calls
 from orchestrator.jobs.planning import Planned, make_plan
 from orchestrator.jobs.spec import JobSpec
 from orchestrator.jobs.tables import jobs
-from orchestrator.jobs.views import DryRun, Plan
+from orchestrator.jobs.views import DryRun, Plan, StepModel
 from orchestrator.pipelines.steps import GRADING_STEPS
 from orchestrator.shapes import plain_usd
 from orchestrator.trials.tables import trials
@@ -34,8 +34,9 @@ def dry_run(db: sa.Connection, caller: Caller, spec: JobSpec) -> DryRun:
         )
         # Calls that are cut off are paid for too, so only the limits bound a trial, not its number of calls.
         judged = not GRADING_STEPS.isdisjoint(plan.models)
+        dearest_trial = plan.caps.usd + max(map(_past_limit, plan.models.values()), default=0)
         worst = (
-            Decimal(0) if free else plan.budget_usd if judged else min(plan.budget_usd, plan.caps.usd * most)
+            Decimal(0) if free else plan.budget_usd if judged else min(plan.budget_usd, dearest_trial * most)
         )
         per_trial, sample = _usual_cost(db, caller, planned)
         if per_trial is not None:
@@ -57,11 +58,22 @@ def dry_run(db: sa.Connection, caller: Caller, spec: JobSpec) -> DryRun:
 
 def _unaffordable_calls(plan: Plan) -> list[str]:
     return [
-        f"One call of the step {step!r} reserves more than the budget; lower its max_tokens."
+        f"One call of the step {step!r} reserves more than the budget; "
+        + (
+            "its model bills reasoning beyond max_tokens, so raise the budget."
+            if model.tokens_past_limit
+            else "lower its max_tokens."
+        )
         for step, model in plan.models.items()
         if model.price
-        and min(model.price.cost(Usage(output=model.settings.max_tokens)), plan.caps.usd) > plan.budget_usd
+        and min(model.price.cost(Usage(output=model.settings.max_tokens)), plan.caps.usd) + _past_limit(model)
+        > plan.budget_usd
     ]
+
+
+def _past_limit(model: StepModel) -> Decimal:
+    """The most that one call is known to bill beyond its output limit, which a trial's cap does not hold."""
+    return model.price.cost(Usage(output=model.tokens_past_limit or 0)) if model.price else Decimal(0)
 
 
 def _usual_cost(db: sa.Connection, caller: Caller, planned: Planned) -> tuple[Decimal | None, int]:

@@ -12,15 +12,23 @@ from orchestrator.gates.planning import with_gate
 from orchestrator.jobs.gradable import require_end_state
 from orchestrator.jobs.spec import DEFAULT_BUDGET_USD, DEFAULT_CAP_USD, MAX_TRIALS_PER_JOB, JobSpec
 from orchestrator.jobs.step_models import judge_notes, resolve_model, retirement_notes
+from orchestrator.jobs.unpriced import explain, first_unpriced, price_notes, require_prices
 from orchestrator.jobs.views import Plan, StepModel, TrialCaps
-from orchestrator.pipelines.steps import CUSTOMER, DEFAULT, EMBEDDINGS, RESERVED_NAMES, Pipeline
+from orchestrator.pipelines.steps import (
+    CUSTOMER,
+    DEFAULT,
+    EMBEDDINGS,
+    GRADING_STEPS,
+    RESERVED_NAMES,
+    Pipeline,
+)
 from orchestrator.pipelines.store import pipeline_for
 from orchestrator.providers.catalogue import REPLAY
 from orchestrator.providers.queries import offers, require_one_worker
 from orchestrator.recordings.tables import recorded_trials
 from orchestrator.retention.gaps import runnable_cases
 from orchestrator.sandboxes.pinning import require_allowed
-from orchestrator.shapes import plain_usd
+from orchestrator.shapes import UNLIMITED
 from orchestrator.targets.planning import resolve_target, with_targets
 from orchestrator.testsets.store import StoredTestSet
 from orchestrator.testsets.tables import cases
@@ -64,9 +72,9 @@ def make_plan(db: sa.Connection, caller: Caller, spec: JobSpec) -> Planned:
     require_end_state(db, selection, pipeline, content)
     steps = pipeline.model_steps + [CUSTOMER] * found.has_customer + content.needs.models
     models = _models(db, caller, spec, pipeline, steps)
-    caps = TrialCaps(
-        steps=spec.caps.steps, seconds=spec.caps.seconds, usd=_or(spec.caps.usd, DEFAULT_CAP_USD)
-    )
+    for step, model in models.items():
+        require_prices([model], spec.budget_usd, f"models.{step if step in spec.models else DEFAULT}")
+    caps = TrialCaps(steps=spec.caps.steps, seconds=spec.caps.seconds, usd=_cap_usd(spec, models))
     replay_notes, warnings = _replay_notes(db, caller, spec, models, selection)
     if found.broken:
         warnings.append(
@@ -88,7 +96,7 @@ def make_plan(db: sa.Connection, caller: Caller, spec: JobSpec) -> Planned:
         only_cases=sorted(set(spec.cases)) if spec.cases else None,
         notes=replay_notes
         + erasure_notes
-        + _price_notes(spec, models)
+        + price_notes(models.values())
         + _step_notes(pipeline, content)
         + retirement_notes(db, models)
         + judge_notes(models),
@@ -182,22 +190,16 @@ def _step_notes(pipeline: Pipeline, test_set: StoredTestSet) -> list[str]:
     ]
 
 
-def _price_notes(spec: JobSpec, models: dict[str, StepModel]) -> list[str]:
-    unpriced = ", ".join(sorted({model.settings.model for model in models.values() if model.lacks_price}))
-    if not unpriced:
-        return []
-    for field, limit in (("caps.usd", spec.caps.usd), ("budget_usd", spec.budget_usd)):
-        if limit is not None:
-            raise BadInputError.at(
-                f"cannot be enforced, because the price of {unpriced} is unknown; check the model's name, "
-                "have the operator give its price in trialyard.toml, or set no money limit",
-                field=field,
-            )
-    return [
-        f"The price of {unpriced} is unknown, so the default money limits "
-        f"(${plain_usd(DEFAULT_CAP_USD)} a trial, ${plain_usd(DEFAULT_BUDGET_USD)} a job) "
-        "could not apply to its calls."
-    ]
+def _cap_usd(spec: JobSpec, models: dict[str, StepModel]) -> Decimal:
+    """The default applies to the calls that have a price, if there are any."""
+    capped = [model for step, model in models.items() if step not in GRADING_STEPS]
+    if (model := first_unpriced(capped)) is None:
+        return _or(spec.caps.usd, DEFAULT_CAP_USD)
+    if spec.caps.usd is not None:
+        raise BadInputError.at(
+            f"{explain(model, 'no cap could hold')}Or leave the cap out.", field="caps.usd"
+        )
+    return UNLIMITED if all(model.lacks_price for model in capped) else DEFAULT_CAP_USD
 
 
 def _replay_notes(

@@ -2,6 +2,7 @@
 
 from orchestrator.jobs.spec import Caps, JobSpec
 from orchestrator.jobs.views import Job, Plan, StepModel
+from orchestrator.pipelines.steps import GRADING_STEPS
 from orchestrator.providers.catalogue import REPLAY
 from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.versions.views import VersionRef
@@ -9,7 +10,8 @@ from orchestrator.versions.views import VersionRef
 
 def same_job(plan: Plan, test_set: VersionRef | None = None) -> JobSpec:
     """Without its gate, labels, budget and follow-ups. A later push changes nothing about it."""
-    caps = dict(plan.caps) | ({"usd": None} if any(m.lacks_price for m in plan.models.values()) else {})
+    unpriced = any(model.lacks_price for step, model in plan.models.items() if step not in GRADING_STEPS)
+    caps = dict(plan.caps) | ({"usd": None} if unpriced else {})
     return JobSpec(
         test_set=str(test_set or plan.test_set),
         pipeline=str(plan.pipeline) if plan.pipeline else None,
@@ -26,18 +28,13 @@ def same_job(plan: Plan, test_set: VersionRef | None = None) -> JobSpec:
 def whole_job(job: Job) -> JobSpec:
     """With all that `same_job` leaves out. A gate's baseline, if it is a name, means what it means now."""
     plan = job.plan
-    unpriced = any(model.lacks_price for model in plan.models.values())
     rest = {
         "gate": plan.gate and plan.gate.rules,
         "labels": plan.labels,
-        "budget_usd": None if unpriced else job.budget_usd,
+        "budget_usd": job.budget_usd,
         "follow_up": plan.follow_up,
     }
     return same_job(plan, job.graded_against).model_copy(update=rest)
-
-
-def is_priced(plan: Plan) -> bool:
-    return all(model.price for model in plan.models.values())
 
 
 def pinned(model: StepModel) -> ModelSettings:

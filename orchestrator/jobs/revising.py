@@ -1,5 +1,6 @@
 """Opening an ended job again, to retry its errors or to grade it again. Each makes a new revision."""
 
+from decimal import Decimal
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,6 +14,7 @@ from orchestrator.jobs.queries import count_trials, job_row
 from orchestrator.jobs.spec import RegradeSpec, RetrySpec
 from orchestrator.jobs.step_models import OWN_JUDGE_NOTE, judge_notes, resolve_model
 from orchestrator.jobs.tables import jobs
+from orchestrator.jobs.unpriced import price_notes, require_planned_prices, require_prices
 from orchestrator.jobs.views import BEYOND_RETRY, Plan, StepModel
 from orchestrator.providers.queries import offers, require_one_worker
 from orchestrator.reports.store import keep_report
@@ -29,21 +31,23 @@ def retry(db: sa.Connection, caller: Caller, job_id: str, spec: RetrySpec) -> No
     """Run the errored trials again. Answered calls come from the journal, and are not paid twice."""
     job = _ended(db, caller, job_id)
     require_whole(db, job_id, "be retried")
-    plan = Plan.model_validate(job.plan)
-    if spec.budget_usd is not None:
-        if any(model.lacks_price for model in plan.models.values()):
-            raise BadInputError.at(
-                "cannot be enforced, because a model's price is unknown", field="budget_usd"
-            )
-        if spec.budget_usd < job.spent_usd:
-            message = f"is a total for the job, which has already spent ${plain_usd(job.spent_usd)}"
-            raise BadInputError.at(message, field="budget_usd")
-        plan = plan.model_copy(update={"budget_usd": spec.budget_usd})
+    plan = _with_budget(job, spec.budget_usd)
+    require_planned_prices(plan.models.values(), plan.budget_usd, "submit a new job")
     mendable = (trials.c.status == "error") & trials.c.category.not_in(BEYOND_RETRY)
     which = mendable | (trials.c.status == "skipped") if spec.skipped else mendable
     if not queue.requeue_trials(db, job_id, which):
         raise ConflictError(f"job {job_id} has no errored trial that a retry could mend{_why_not(job)}")
-    _reopen(db, job, plan, plan.providers, job.graded_against_id, keep_stop=False)
+    _reopen(db, job, plan, plan.models, job.graded_against_id, keep_stop=False)
+
+
+def _with_budget(job: Any, budget: Decimal | None) -> Plan:
+    plan = Plan.model_validate(job.plan)
+    if budget is None:
+        return plan
+    if budget < job.spent_usd:
+        message = f"is a total for the job, which has already spent ${plain_usd(job.spent_usd)}"
+        raise BadInputError.at(message, field="budget_usd")
+    return plan.model_copy(update={"budget_usd": budget})
 
 
 def _why_not(job: Any) -> str:
@@ -65,9 +69,9 @@ def regrade(db: sa.Connection, caller: Caller, job_id: str, spec: RegradeSpec) -
     record_judge_settings(db, job_id)
     if not queue.requeue_trials(db, job_id, trials.c.record.is_not(None)):
         raise ConflictError(f"no trial of job {job_id} has a record to grade")
-    providers = plan.model_copy(update={"models": {step: plan.models[step] for step in needed}}).providers
+    called = {step: plan.models[step] for step in needed}
     # No grade can undo that the caps did not hold.
-    _reopen(db, job, plan, providers, version.id, keep_stop=job.stop_kind == "overrun")
+    _reopen(db, job, plan, called, version.id, keep_stop=job.stop_kind == "overrun")
 
 
 def _ended(db: sa.Connection, caller: Caller, job_id: str) -> Any:
@@ -99,7 +103,7 @@ def _require_same_inputs(db: sa.Connection, caller: Caller, job: Any, version: v
 
 
 def _with_graders(db: sa.Connection, caller: Caller, job: Any, spec: RegradeSpec, needed: list[str]) -> Plan:
-    plan = Plan.model_validate(job.plan)
+    plan = _with_budget(job, spec.budget_usd)
     chosen: dict[str, StepModel] = {
         step: resolve_model(db, caller, offers(db), settings, step) for step, settings in spec.models.items()
     }
@@ -107,18 +111,24 @@ def _with_graders(db: sa.Connection, caller: Caller, job: Any, spec: RegradeSpec
     for step in needed:
         if step not in models:
             raise BadInputError.at("this version's graders need this model", field=f"models.{step}")
-    priced = not any(model.lacks_price for model in plan.models.values())
     for step, model in chosen.items():
-        if priced and model.price is None:
-            message = "its price is unknown, so the job's budget could not be enforced"
-            raise BadInputError.at(message, field=f"models.{step}")
+        require_prices([model], plan.budget_usd, f"models.{step}")
+    require_planned_prices([models[step] for step in needed], plan.budget_usd, "name the model again")
     notes = [note for note in plan.notes if note != OWN_JUDGE_NOTE] + judge_notes(models)
+    notes += [note for note in price_notes(chosen.values()) if note not in notes]
     return plan.model_copy(update={"models": models, "notes": notes})
 
 
 def _reopen(
-    db: sa.Connection, job: Any, plan: Plan, providers: list[str], graded_against_id: int, *, keep_stop: bool
+    db: sa.Connection,
+    job: Any,
+    plan: Plan,
+    called: dict[str, StepModel],
+    graded_against_id: int,
+    *,
+    keep_stop: bool,
 ) -> None:
+    providers = plan.model_copy(update={"models": called}).providers
     require_one_worker(db, providers)
     values = {
         "status": "queued",
@@ -133,7 +143,7 @@ def _reopen(
     if not keep_stop and "skipped" not in count_trials(db, job.id):
         values |= {"stop_kind": None, "stop_cause": None}
     db.execute(sa.update(jobs).where(jobs.c.id == job.id).values(values))
-    shared = funds.for_job(db, job.project, plan, job.fund_ids)
+    shared = funds.for_job(db, job.project, called, job.fund_ids)
     db.execute(
         sa.update(budgets)
         .where(budgets.c.job_id == job.id)

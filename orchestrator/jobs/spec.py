@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, StrictInt, StringConstraints
 from orchestrator.gates.spec import GateSpec
 from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.sandboxes.images import ImageName
-from orchestrator.shapes import NAME_PATTERN, Input, Limit, Name
+from orchestrator.shapes import NAME_PATTERN, Budget, Input, Limit, Name
 from orchestrator.testsets.words import CaseId, integer_as_text
 
 DEFAULT_CAP_USD = Decimal(2)
@@ -41,7 +41,8 @@ class JobSpec(Input):
     image: ImageName | None = None
     """In place of the pipeline's, or else the test set's."""
     caps: Caps = Caps()
-    budget_usd: Limit | None = None
+    budget_usd: Budget | None = None
+    """With `unlimited`, the job has no budget, and may call a model whose price is unknown."""
     min_graded: float = Field(default=0.95, gt=0, le=1)
     holdout: Literal["exclude", "include", "only"] = "exclude"
     labels: dict[Name, Label] = Field(default_factory=dict, max_length=50)
@@ -53,7 +54,7 @@ class JobSpec(Input):
 class RetrySpec(Input):
     skipped: bool = False
     """Also run the trials that a stop or a cancellation skipped."""
-    budget_usd: Limit | None = None
+    budget_usd: Budget | None = None
     """A new total for the job, counting what it has spent."""
 
 
@@ -62,3 +63,5 @@ class RegradeSpec(Input):
     """A version with the same inputs. Left out, the latest version of the job's test set."""
     models: dict[Literal["judge", "embeddings"], ModelSettings] = Field(default_factory=dict)
     """In place of the job's own, or for graders that the job did not need."""
+    budget_usd: Budget | None = None
+    """A new total for the job, counting what it has spent."""

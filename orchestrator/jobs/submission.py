@@ -50,7 +50,7 @@ def submit(
     # Two requests with one key can both get this far. The second waits on the insert, and finds the first.
     if (winner := submitted_before(db, caller, idempotency_key, spec_hash)) and winner != job_id:
         return winner
-    shared = funds.for_job(db, caller.project, planned.plan, fund_ids)
+    shared = funds.for_job(db, caller.project, planned.plan.models, fund_ids)
     db.execute(insert(budgets).values(job_id=job_id, limit_usd=planned.plan.budget_usd, fund_ids=shared))
     _add_trials(db, job_id, planned)
     queue.enqueue_trials(db, job_id)

@@ -7,7 +7,7 @@ from orchestrator.gates.spec import GatePlan
 from orchestrator.providers.catalogue import TARGET
 from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.providers.prices import Price
-from orchestrator.shapes import Usd, Value
+from orchestrator.shapes import Bound, Usd, Value
 from orchestrator.versions.views import VersionRef
 
 JobStatus = Literal["queued", "running", "finished", "cancelled", "stopped"]
@@ -57,7 +57,7 @@ class StepModel(Value):
 class TrialCaps(Value):
     steps: int
     seconds: float
-    usd: Usd
+    usd: Bound
 
 
 class Plan(Value):
@@ -70,7 +70,7 @@ class Plan(Value):
     cases: int
     trials: int
     caps: TrialCaps
-    budget_usd: Usd
+    budget_usd: Bound
     min_graded: float
     holdout: Literal["exclude", "include", "only"]
     labels: dict[str, str]
@@ -118,7 +118,7 @@ class Job(Value):
     """Of the planned trials."""
     follow_ups: Progress | None = None
     cost_usd: Usd | None
-    budget_usd: Usd
+    budget_usd: Bound
     stop: StopReason | None
     waiting: Waiting | None = None
     created_at: datetime
@@ -133,7 +133,7 @@ class Job(Value):
 class DryRun(Value):
     plan: Plan
     total_trials: int
-    worst_case_usd: Usd | None
+    worst_case_usd: Bound | None
     """None when a price is unknown."""
     likely_usd: Usd | None
     """None when no earlier job ran this test set and pipeline."""

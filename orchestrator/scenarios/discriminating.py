@@ -17,6 +17,7 @@ from orchestrator.pipelines import store as pipelines
 from orchestrator.pipelines.reading import PIPELINE, find_pipeline_file
 from orchestrator.scenarios.discrimination_views import JobPair
 from orchestrator.scenarios.spec import DiscriminationSpec
+from orchestrator.shapes import UNLIMITED
 from orchestrator.testsets.reading import POLICY
 from orchestrator.text import digest, dump_json
 from orchestrator.versions import store as versions
@@ -39,11 +40,13 @@ def start(engine: sa.Engine, caller: Caller, spec: DiscriminationSpec, key: str 
     brief = pipelines.push(engine, caller, name, _instructed(files, spec.instruction)).version
     pair = f"discriminate-{digest(key) if key else secrets.token_hex(16)}"
     with engine.begin() as db:
-        fund_id = funds.open_fund(db, caller.project, "comparison", pair, plan.budget_usd)
-        full = get_job(db, caller, submit(db, caller, spec.job, f"{pair}-full", fund_ids=[fund_id]))
+        shared = []
+        if plan.budget_usd != UNLIMITED:
+            shared.append(funds.open_fund(db, caller.project, "comparison", pair, plan.budget_usd))
+        full = get_job(db, caller, submit(db, caller, spec.job, f"{pair}-full", fund_ids=shared))
         # Pinned, so that a push between the two cannot give them different cases.
         second = spec.job.model_copy(update={"test_set": str(full.plan.test_set), "pipeline": str(brief)})
-        second_id = submit(db, caller, second, f"{pair}-one-sentence", fund_ids=[fund_id])
+        second_id = submit(db, caller, second, f"{pair}-one-sentence", fund_ids=shared)
         return JobPair(full_policy=full, one_sentence=get_job(db, caller, second_id))
 
 

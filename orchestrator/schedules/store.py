@@ -11,6 +11,7 @@ from orchestrator.alerts import store as alerts
 from orchestrator.database.pages import Window, read_page
 from orchestrator.errors import BadInputError, ConflictError, NotFoundError, choices
 from orchestrator.jobs.planning import make_plan
+from orchestrator.jobs.unpriced import explain, first_unpriced
 from orchestrator.schedules import budget
 from orchestrator.schedules.cron import next_due
 from orchestrator.schedules.spec import ScheduleSpec, SeedSpec
@@ -114,10 +115,9 @@ def _check(db: sa.Connection, caller: Caller, spec: ScheduleSpec) -> None:
             for problem in error.problems
         )
         raise type(error)(*placed) from None
-    unpriced = sorted({model.settings.model for model in plan.models.values() if model.lacks_price})
-    if unpriced and spec.monthly_budget_usd is not None:
-        message = f"cannot be enforced, because the price of {', '.join(unpriced)} is unknown"
-        raise BadInputError.at(message, field="monthly_budget_usd")
+    if spec.monthly_budget_usd is not None and (model := first_unpriced(plan.models.values())):
+        refusal = explain(model, "no monthly budget could hold")
+        raise BadInputError.at(f"{refusal}Or leave the monthly budget out.", field="monthly_budget_usd")
 
 
 def _insert(db: sa.Connection, caller: Caller, spec: ScheduleSpec, now: datetime) -> bool:

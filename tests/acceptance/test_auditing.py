@@ -128,7 +128,10 @@ def test_every_model_fails_a_case_by_its_hashes_and_an_error_is_no_failure(servi
     cases = [case(name, {"answer": "no"}) for name in ("hard", "split", "outage", "mended")]
     hidden = case("was-hidden", {"answer": "no"})
     first = service.push("audited-history", {"cases.jsonl": jsonl([*cases, hidden | {"holdout": True}])})
-    jobs = [service.submit(first, name, holdout="include") for name in ("local/m", "local/other")]
+    jobs = [
+        service.submit(first, name, holdout="include", budget_usd="unlimited")
+        for name in ("local/m", "local/other")
+    ]
     assert [service.finish(job)["trials"]["error"] for job in jobs] == [0, 1]
     changed = [cases[0] | {"id": "renamed"}, *cases[1:3], case("mended", {"answer": "yes"}), hidden]
     second = service.push("audited-history", {"cases.jsonl": jsonl(changed)})

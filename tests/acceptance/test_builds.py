@@ -270,7 +270,7 @@ def test_bad_input_is_refused_by_name_before_anything_is_spent(service, model, t
         ({"policies": [{"name": "p", "text": " "}]}, "policies.0.text: the policy is empty"),
         ({"tools": {"functions": []}}, "tools: must be a list of tools"),
         ({"model": "nowhere/m"}, "model: no worker has the provider"),
-        ({"model": "local/unpriced", "budget_usd": 1}, "budget_usd: cannot be enforced"),
+        ({"model": "local/unpriced"}, "model: the price of local/unpriced is unknown"),
     ]:
         response = service.http.post("/v1/builds", json=broadband.spec(**fields))
         assert (response.status_code, words in response.json()["detail"]) == (422, True), response.text

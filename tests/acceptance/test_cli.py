@@ -98,6 +98,14 @@ def test_the_demo_says_what_it_is_and_leads_to_a_failing_trial(model):
     assert "/orders/A106/items/gloves/status" in shown
 
 
+def test_the_demo_runs_a_model_with_no_price_only_when_told_to_have_no_budget(model):
+    model.handler = lambda seen: "###STOP###"
+    refusal = trialyard("demo", "--model", "local/unpriced", code=2).stderr
+    assert '\n[providers.local.prices."unpriced"]\ninput = PRICE\noutput = PRICE\n' in refusal
+    run = trialyard("demo", "--model", "local/unpriced", "--budget-usd", "unlimited")
+    assert "budget unlimited" in run.stderr
+
+
 def test_the_demo_runs_live_under_a_small_budget(model):
     hand_off = ("transfer_to_human", {"summary": "Says hello."})
     model.handler = lambda seen: "Hello." if seen.step == "customer" else Say(tool_calls=[hand_off])
@@ -140,7 +148,7 @@ def test_a_job_is_costed_run_listed_exported_and_replayed(model):
 
 def test_an_incomplete_job_says_so_first_and_a_retry_completes_it(model):
     model.handler = lambda seen: "yes" if seen.trial == 0 else Raw(400, {"error": {"message": "not today"}})
-    write_job("outage", model="local/unpriced", more="trials: 4\n")
+    write_job("outage", model="local/unpriced", more="trials: 4\nbudget_usd: unlimited\n")
     text = trialyard("run", "job.yaml", exit_code=3).stdout
     assert text.startswith("INCOMPLETE: 1 of 4 trials graded.")
     assert "Pass rates (1 of 4 graded, 3 errors)" in text

@@ -124,7 +124,7 @@ def test_a_spent_budget_keeps_its_drafts_and_the_job_is_in_no_measure(service, m
     ("fields", "status", "words"),
     [
         ({"model": "nowhere/m"}, 422, "model: no worker has the provider"),
-        ({"model": "local/unpriced", "budget_usd": 1}, 422, "budget_usd: cannot be enforced"),
+        ({"model": "local/unpriced"}, 422, "model: the price of local/unpriced is unknown"),
         ({"examples": [{"input": "Only asked."}]}, 422, "examples.0: does not show what the person did"),
         ({"examples": [{"id": 1, "a": "b"}, {"id": "1", "a": "c"}]}, 422, "has the id '1', which is taken"),
         ({"test_set": "x" * 92}, 422, "test_set: "),
@@ -145,7 +145,7 @@ def test_a_draft_that_cannot_run_stores_nothing(service, fields, status, words):
 def test_a_repeated_request_starts_one_job_and_long_examples_are_shortened_only_together(service, model):
     model.handler = replying()
     examples = [f"Start {number} {'word ' * 9000}end {number}" for number in range(3)]
-    body = {"test_set": "long", "examples": examples, "model": "local/unpriced"}
+    body = {"test_set": "long", "examples": examples, "model": "local/unpriced", "budget_usd": "unlimited"}
 
     first, second = (
         ok(service.http.post("/v1/drafts", json=body, headers={"Idempotency-Key": "long"}))["id"]

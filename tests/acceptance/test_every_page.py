@@ -105,11 +105,18 @@ def world(_shared):
             "held_out": service.submit("forms@1", holdout="only", **filling),
             "outage": service.submit("forms@1", cases=["outage"], **filling),
             "penniless": service.submit("forms@1", budget_usd=0, **filling),
-            "chores": service.submit("chores", "local/unpriced", trials=2, holdout="include"),
+            "chores": service.submit(
+                "chores", "local/unpriced", trials=2, holdout="include", budget_usd="unlimited"
+            ),
         }
         drafting = {"test_set": "forms", "examples": ["Asked, and done."], "model": "local/m"}
         jobs["draft"] = ok(service.http.post("/v1/drafts", json=drafting))["id"]
-        nightly = {"test_set": "forms", "pipeline": "two", "models": {"default": "local/unpriced"}}
+        nightly = {
+            "test_set": "forms",
+            "pipeline": "two",
+            "models": {"default": "local/unpriced"},
+            "budget_usd": "unlimited",
+        }
         for name in ("idle", "unpriced"):
             ok(service.http.post("/v1/schedules", json={"name": name, "cron": "0 3 1 1 *", "job": nightly}))
         jobs["night"] = ok(service.http.post("/v1/schedules/unpriced/run"))["id"]

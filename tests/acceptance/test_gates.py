@@ -327,8 +327,13 @@ def test_rules_that_cannot_apply_are_refused_before_anything_is_spent(desk):
         [problem] = desk.service.http.post("/v1/jobs", json=desk.spec(trials=2, gate=rules)).json()["errors"]
         assert problem["field"] == field
         assert words in problem["message"]
-    unpriced = desk.spec(gate={"max_cost_usd": 1}, models={"default": "local/unpriced"})
-    assert "price of local/unpriced is unknown" in desk.service.http.post("/v1/jobs", json=unpriced).text
+    unpriced = desk.spec(
+        gate={"max_cost_usd": 1}, models={"default": "local/unpriced"}, budget_usd="unlimited"
+    )
+    assert (
+        "checked, because the price of local/unpriced"
+        in desk.service.http.post("/v1/jobs", json=unpriced).text
+    )
     assert "no case 'r9'" in desk.service.http.post("/v1/jobs", json=desk.spec(cases=["r0", "r9"])).text
     assert len(desk.model.requests) == spent
 

@@ -91,7 +91,7 @@ def test_a_cap_is_counted_once_however_often_its_job_is_graded(service, model):
 
 
 def test_an_unknown_price_is_not_zero(service):
-    service.run(service.questions(2, "priceless"), "local/unheard-of")
+    service.run(service.questions(2, "priceless"), "local/unheard-of", budget_usd="unlimited")
     scrape = counted(service)
     assert scrape.sum("cost_usd_total", test_set="priceless") is None
     assert scrape.sum("unpriced_calls_total", test_set="priceless") == 2

@@ -130,18 +130,6 @@ def test_grading_again_does_not_hide_an_overrun(service, model):
     assert service.finish(job_id)["stop"]["kind"] == "overrun"
 
 
-def test_an_unknown_price_is_null_and_refuses_a_money_limit(service, model):
-    test_set = service.questions(1)
-    job = {"test_set": test_set, "models": {"default": "local/unheard-of"}}
-    refused = service.http.post("/v1/jobs", json=job | {"budget_usd": 5})
-    assert (refused.status_code, refused.json()["errors"][0]["field"]) == (422, "budget_usd")
-    assert ok(service.http.post("/v1/jobs/dry-run", json=job))["worst_case_usd"] is None
-
-    report = service.run(test_set, "local/unheard-of")
-    assert (report["trials"]["passed"], report["cost_usd"]) == (1, None)
-    assert "could not apply" in report["notes"][0]
-
-
 def test_the_right_answer_after_the_time_cap_fails_and_is_paid_for(service, model):
     model.handler = lambda seen: time.sleep(1.5) or "yes"
     report = service.run(service.questions(1), caps={"seconds": 0.5})

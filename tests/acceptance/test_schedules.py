@@ -121,7 +121,7 @@ def test_what_could_never_run_is_refused_and_another_project_sees_nothing(servic
         "job.test_set": {"job": good["job"] | {"test_set": "absent"}},
         "monthly_budget_usd": {
             "monthly_budget_usd": 5,
-            "job": good["job"] | {"models": {"default": "local/x"}},
+            "job": good["job"] | {"models": {"default": "local/x"}, "budget_usd": "unlimited"},
         },
         "timezone": {"timezone": "Mars/Olympus"},
     }.items():

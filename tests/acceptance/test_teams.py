@@ -81,16 +81,17 @@ def test_jobs_at_once_never_pass_their_projects_budget(service, model):
         }
         assert Decimal(spent["thrifty"]) == billed(model.requests)
         unpriced = service.http.post(
-            "/v1/jobs", json={"test_set": test_set, "models": {"default": "local/x"}}
+            "/v1/jobs",
+            json={"test_set": test_set, "models": {"default": "local/x"}, "budget_usd": "unlimited"},
         )
-        assert "is unknown" in unpriced.json()["detail"]
+        assert "shares with others" in unpriced.json()["detail"]
 
         service.sql("UPDATE funds SET month = month - interval '1 month' WHERE project = 'thrifty'")
         stopped = next(report["job_id"] for report in reports if report["stop"])
         service.act(stopped, "retry", skipped=True)
         assert service.finish(stopped)["complete"]
     with in_project(service, "thrifty", monthly_budget_usd=None):
-        assert service.run(test_set, "local/x")["complete"]
+        assert service.run(test_set, "local/x", budget_usd="unlimited")["complete"]
 
 
 def test_a_budget_set_in_mid_job_counts_the_calls_in_flight(service, model):

@@ -37,7 +37,7 @@ def print_build(build: Build) -> None:
     assumed = [(name, one) for name, basis in subjects_of(report) for one in basis.assumptions]
     sizes = Counter(len(scenario.faults) for scenario in report.scenarios)
     by_size = ", ".join(f"{count} with {counted(size, 'fault')}" for size, count in sorted(sizes.items()))
-    cost = f"{usd(build.cost_usd)} of {usd(build.budget_usd)}"
+    cost = usd(build.cost_usd) + (f" of {usd(build.budget_usd)}" if build.budget_usd.is_finite() else "")
     say(f"Build {build.id} of {build.name}: {_so_far(build) if build.active else build.status}", "bold")
     if build.stop:
         say(build.stop.cause, "yellow")

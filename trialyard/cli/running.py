@@ -34,6 +34,9 @@ _SAMPLES = {
 }
 
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="A job's id.")]
+NewBudget = Annotated[
+    str | None, typer.Option(metavar="USD", help="A new total budget, counting what was spent, or unlimited.")
+]
 Detach = Annotated[bool, typer.Option("--detach", help="Print the job's id and return without waiting.")]
 
 
@@ -63,6 +66,9 @@ def demo(
         str | None,
         typer.Option(metavar="PROVIDER/MODEL", help=f"Run it live, for at most {usd(DEMO_BUDGET_USD)}."),
     ] = None,
+    budget_usd: Annotated[
+        str | None, typer.Option(metavar="USD", help="Another budget for --model, or unlimited.")
+    ] = None,
     sample: Annotated[
         Literal["returns", "intake"] | None,
         typer.Option(help="Run only this one. Default: both, or with --model, returns."),
@@ -75,6 +81,8 @@ def demo(
     config: Config = None,
 ) -> None:
     """Run a sample agent and a sample pipeline. Needs no key."""
+    if budget_usd is not None and model is None:
+        raise BadInputError.at("is only for --model, since a replay is free", field="--budget-usd")
     if serve:
         options = {"--model": model, "--sample": sample, "--json": as_json, "--config": config}
         if given := [name for name, value in options.items() if value]:
@@ -84,13 +92,14 @@ def demo(
         serve_samples(data_dir)
         return
     live = None if model is None else from_options(ModelSettings, model=model, max_tokens=_DEMO_MAX_TOKENS)
+    budget = from_options(RetrySpec, budget_usd=budget_usd or DEMO_BUDGET_USD).budget_usd
     names = [sample or "returns"] if sample or live else list(_SAMPLES)
     if not live:
         tell("The replies are model-written samples, not a measurement.")
     target = Target(data_dir, config)
     with target.connect() as client:
         # The first runs last, so that it is the job which `trialyard report` then shows.
-        reports = {name: _run_sample(client, target, name, live) for name in reversed(names)}
+        reports = {name: _run_sample(client, target, name, live, budget) for name in reversed(names)}
         if as_json:
             first, *others = names
             beside = {name: reports[name].model_dump(mode="json") for name in others}
@@ -105,12 +114,14 @@ def demo(
         suggest("Start your own", "trialyard init")
 
 
-def _run_sample(client: Client, target: Target, name: str, live: ModelSettings | None) -> Report:
+def _run_sample(
+    client: Client, target: Target, name: str, live: ModelSettings | None, budget: Decimal | None
+) -> Report:
     folder, about = _SAMPLES[name]
     tell(f"Running {about}, on {live.model}." if live else f"Replaying {about}.")
     spec = JobFile(folder / "job.yaml").push(client)
     if live:
-        spec = spec.model_copy(update={"models": {"default": live}, "budget_usd": DEMO_BUDGET_USD})
+        spec = spec.model_copy(update={"models": {"default": live}, "budget_usd": budget})
     job = submit(client, spec)
     follow(client, target, job)
     return client.report(job.id)
@@ -129,9 +140,7 @@ def cancel(job_id: JobId, as_json: AsJson = False, data_dir: DataDir = None, con
 def retry(
     job_id: JobId,
     skipped: Annotated[bool, typer.Option("--skipped", help="Also run the skipped trials.")] = False,
-    budget_usd: Annotated[
-        str | None, typer.Option(metavar="USD", help="A new total budget, counting what was spent.")
-    ] = None,
+    budget_usd: NewBudget = None,
     detach: Detach = False,
     as_json: AsJson = False,
     data_dir: DataDir = None,
@@ -152,6 +161,7 @@ def regrade(
     ] = None,
     judge: Annotated[str | None, typer.Option(metavar="PROVIDER/MODEL", help="Another judge.")] = None,
     embeddings: Annotated[str | None, typer.Option(metavar="PROVIDER/MODEL", help="Likewise.")] = None,
+    budget_usd: NewBudget = None,
     detach: Detach = False,
     as_json: AsJson = False,
     data_dir: DataDir = None,
@@ -160,7 +170,9 @@ def regrade(
     """Grade a job again, without calling the pipeline's models."""
     upload = prepare(Path(test_set), "test_set") if test_set and Path(test_set).exists() else None
     models = {step: model for step, model in (("judge", judge), ("embeddings", embeddings)) if model}
-    spec = from_options(RegradeSpec, test_set=None if upload else test_set, models=models)
+    spec = from_options(
+        RegradeSpec, test_set=None if upload else test_set, models=models, budget_usd=budget_usd
+    )
     target = Target(data_dir, config)
     with target.connect(lasting=detach) as client:
         if upload:

@@ -95,7 +95,7 @@ def _run_both(client: Client, job_file: JobFile, spec: DiscriminationSpec) -> Jo
                 pair = client.scenarios.discriminate(spec, idempotency_key=key)
             full, brief = pair.full_policy, pair.one_sentence
             tell(f"Job {full.id} has the full policy and {brief.id} one sentence.", "dim")
-            tell(f"They share a budget of {usd(full.budget_usd)}.", "dim")
+            tell(f"The budget for both is {usd(full.budget_usd)}.", "dim")
             for job in (full, brief):
                 show_progress(client.watch(job.id))
             return pair
