@@ -18,6 +18,15 @@ def usd(amount: Decimal | float | None) -> str:
     return f"${whole}.{cents.rstrip('0').ljust(2, '0')}"
 
 
+def cost(most: Decimal | None, likely: Decimal | None) -> str:
+    """A cost, which is only a bound if some calls were charged their reservation."""
+    return (
+        usd(most)
+        if likely is None or usd(likely) == usd(most)
+        else f"likely {usd(likely)} (at most {usd(most)})"
+    )
+
+
 def percent(share: float) -> str:
     """Only all reads as 100%, and only none as 0%."""
     if 0 < share < 0.001:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from orchestrator import numerals
-from orchestrator.numerals import counted, usd
+from orchestrator.numerals import cost, counted, usd
 
 
 def number(value: float) -> str:
@@ -44,5 +44,5 @@ def as_text(value: object) -> str:
 
 FILTERS: dict[str, Callable[..., str]] = {
     write.__name__: write
-    for write in (number, counted, percent, usd, duration, moment, words, as_json, as_text)
+    for write in (number, counted, percent, usd, cost, duration, moment, words, as_json, as_text)
 }

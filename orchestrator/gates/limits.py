@@ -85,9 +85,25 @@ def ceilings(rules: GateSpec, totals: Totals) -> Iterator[RuleResult]:
             yield RuleResult(
                 rule=rule, status="unmeasured", detail=f"{what} is unknown.", limit=float(ceiling)
             )
+        elif rule == "max_cost_usd" and totals.overcharged_usd:
+            yield _estimated_cost(Decimal(value), totals.overcharged_usd, Decimal(ceiling))
         else:
             detail = f"{what} is {show(value)}; the ceiling is {show(ceiling)}."
             yield _result(rule, value <= ceiling, detail, float(value), float(ceiling))
+
+
+def _estimated_cost(most: Decimal, overcharged: Decimal, ceiling: Decimal) -> RuleResult:
+    """Reservations for lost calls fail no gate, and a guess at what they cost passes none."""
+    likely = most - overcharged
+    detail = f"The cost is likely {_dollars(likely)} and at most {_dollars(most)}"
+    status: RuleStatus = "passed" if most <= ceiling else "unmeasured" if likely <= ceiling else "failed"
+    return RuleResult(
+        rule="max_cost_usd",
+        status=status,
+        detail=f"{detail}; the ceiling is {_dollars(ceiling)}.",
+        value=float(most),
+        limit=float(ceiling),
+    )
 
 
 def named(cases: Iterable[CaseResult]) -> list[str]:

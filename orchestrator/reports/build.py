@@ -9,6 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from orchestrator.calls.likely_costs import Overcharge, overcharges
 from orchestrator.calls.tables import calls
 from orchestrator.jobs.queries import job_view
 from orchestrator.jobs.views import TrialCounts
@@ -33,7 +34,8 @@ def build_report(db: sa.Connection, row: Any) -> Report:
         case.case_id: CaseFacts(case.tags, case.origin, case.passed_by_doing_nothing) for case in case_rows
     }
     _add_trials(db, job.id, facts)
-    _add_steps(db, job.id, facts)
+    overcharged = overcharges(db, job.id)
+    _add_steps(db, job.id, facts, overcharged)
     by_tag = defaultdict(list)
     for case in facts.values():
         for tag in set(case.tags):
@@ -44,9 +46,9 @@ def build_report(db: sa.Connection, row: Any) -> Report:
     extra = _follow_ups(db, job.id) if job.follow_ups else None
     if extra:
         costs = (whole.cost_usd, extra.cost_usd)
-        whole = whole.model_copy(
-            update={"cost_usd": None if None in costs else sum(filter(None, costs), Decimal(0))}
-        )
+        cost = None if None in costs else sum(filter(None, costs), Decimal(0))
+        likely = None if cost is None else cost - sum(each.usd for each in overcharged)
+        whole = whole.model_copy(update={"cost_usd": cost, "likely_cost_usd": likely})
     return Report(
         **dict(whole),
         follow_ups=extra,
@@ -127,7 +129,9 @@ def _add_trials(db: sa.Connection, job_id: str, facts: dict[str, CaseFacts]) -> 
         facts[case_id].trials.append(TrialFacts(*values))
 
 
-def _add_steps(db: sa.Connection, job_id: str, facts: dict[str, CaseFacts]) -> None:
+def _add_steps(
+    db: sa.Connection, job_id: str, facts: dict[str, CaseFacts], overcharged: list[Overcharge]
+) -> None:
     answered = calls.c.state.in_(["answered", "unusable"])
     served = calls.c.served_model
     query = (
@@ -152,6 +156,8 @@ def _add_steps(db: sa.Connection, job_id: str, facts: dict[str, CaseFacts]) -> N
         .where(trials.c.job_id == job_id, ~trials.c.follow_up, SETTLED)
         .group_by(trials.c.case_id, calls.c.step, calls.c.model)
     )
+    over = {(each.case_id, each.step, each.model): each.usd for each in overcharged if not each.follow_up}
     rows: Iterable[Any] = db.execute(query)
     for case_id, *values in rows:
+        values.append(over.get((case_id, *values[:2]), Decimal(0)))
         facts[case_id].steps.append(StepFacts(*values))

@@ -25,6 +25,8 @@ class StepFacts:
     estimated_usd: Decimal
     latencies_ms: list[float]
     served_models: list[str]
+    overcharged_usd: Decimal = Decimal(0)
+    """The part of `estimated_usd` that was probably never billed."""
 
 
 class FieldFacts(NamedTuple):

@@ -52,7 +52,7 @@ def _summary(cases: Sequence[CaseFacts], trials_per_case: int) -> Summary:
     tallies = Counter(_tally(case) for case in cases)
     case_counts = count_cases(tallies)
     steps = [step for case in cases for step in case.steps]
-    cost = _cost(steps)
+    cost, likely = _cost(steps), _likely_cost(steps)
     idle = [case.passed_by_doing_nothing for case in cases if case.passed_by_doing_nothing is not None]
     has_environment = bool(idle)
     forms = form_figures(cases)
@@ -78,6 +78,8 @@ def _summary(cases: Sequence[CaseFacts], trials_per_case: int) -> Summary:
         cost_usd=cost,
         estimated_usd=sum((step.estimated_usd for step in steps), Decimal(0)),
         cost_per_passed_usd=_cost_per_passed(cost, statuses["passed"]),
+        likely_cost_usd=likely,
+        likely_cost_per_passed_usd=_cost_per_passed(likely, statuses["passed"]),
         steps=_by_step(cases, steps, forms),
         models=_by_model(steps),
         undetected=_undetected(len(graded), len(cases) - case_counts.ungraded),
@@ -146,6 +148,11 @@ def _cost(steps: Sequence[StepFacts]) -> Decimal | None:
     return sum(known, Decimal(0)) if len(known) == len(steps) else None
 
 
+def _likely_cost(steps: Sequence[StepFacts]) -> Decimal | None:
+    cost = _cost(steps)
+    return None if cost is None else cost - sum(step.overcharged_usd for step in steps)
+
+
 def _cost_per_passed(cost: Decimal | None, passed: int) -> Decimal | None:
     return round(cost / passed, 12) if cost is not None and passed else None
 
@@ -210,6 +217,7 @@ def _spending(steps: Sequence[StepFacts]) -> Spending:
             cache_write=sum(step.cache_write for step in steps),
         ),
         cost_usd=_cost(steps),
+        likely_cost_usd=_likely_cost(steps),
         latency_ms=_spread_if_any([latency for step in steps for latency in step.latencies_ms]),
         served_models=sorted({model for step in steps for model in step.served_models}),
     )

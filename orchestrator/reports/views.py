@@ -123,6 +123,7 @@ class Spending(Value):
     """Calls that were rejected or cut off."""
     tokens: Tokens
     cost_usd: Usd | None
+    likely_cost_usd: Usd | None = None
     latency_ms: Spread | None
     served_models: list[str]
 
@@ -169,6 +170,9 @@ class Summary(FormFigures):
     estimated_usd: Usd
     """The part of the cost that is a reservation, charged because the real figure never came."""
     cost_per_passed_usd: Usd | None
+    likely_cost_usd: Usd | None = None
+    """The cost, with each of those reservations replaced by what such a call usually costs."""
+    likely_cost_per_passed_usd: Usd | None = None
     steps: dict[str, StepFigures]
     models: dict[str, Spending]
     undetected: Undetected | None

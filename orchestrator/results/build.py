@@ -9,6 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import aggregate_order_by
 
+from orchestrator.calls.likely_costs import overcharges
 from orchestrator.calls.tables import calls
 from orchestrator.jobs.queries import job_view
 from orchestrator.jobs.views import TrialCounts
@@ -54,6 +55,7 @@ def pack(db: sa.Connection, row: Any) -> Packed:
         trials=counts,
         p95_seconds=percentile(sorted(times), 0.95) if times else None,
         steps=_steps(db, planned),
+        overcharged_usd=sum((each.usd for each in overcharges(db, job.id) if not each.follow_up), Decimal(0)),
     )
     return {
         "totals": totals.model_dump(mode="json"),

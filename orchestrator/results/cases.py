@@ -67,6 +67,8 @@ class Totals(Value):
     trials: TrialCounts
     p95_seconds: float | None
     steps: dict[str, StepResult]
+    overcharged_usd: Usd = Decimal(0)
+    """The part of the cost that was reserved for calls which probably cost less."""
 
     @property
     def cost_usd(self) -> Decimal | None:

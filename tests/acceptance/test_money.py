@@ -109,6 +109,43 @@ def test_a_lost_call_is_charged_its_reservation_and_its_cap_is_an_error(service,
     assert "needs a new job" in service.http.post(f"/v1/jobs/{report['job_id']}/retry").json()["detail"]
 
 
+def test_a_report_gives_what_lost_calls_likely_cost_beside_what_the_budget_counts(
+    service, model, trialyard, tmp_path
+):
+    def first_try_is_cut(seen):
+        reply = Say("yes", input_tokens=50, output_tokens=90 if seen.case == "q0" else 290)
+        return Drop(reply) if [each.case for each in model.requests].count(seen.case) == 1 else reply
+
+    model.handler = first_try_is_cut
+    report = service.run(service.questions(2), limited(8000), gate={"max_cost_usd": "0.05"})
+    job_id = report["job_id"]
+    assert Decimal(report["likely_cost_usd"]) == billed(model.requests) == Decimal("0.008")
+    assert (report["likely_cost_per_passed_usd"], report["steps"]["answer"]["likely_cost_usd"]) == (
+        "0.004",
+        "0.008",
+    )
+    assert Decimal(report["cost_usd"]) == Decimal(service.job(job_id)["cost_usd"]) > Decimal("0.16")
+    assert "Cost: likely $0.008 (at most $0.165)" in trialyard("report", job_id)
+    trialyard("report", job_id, "--html", tmp_path / "report.html")
+    assert "likely $0.008 (at most $0.165) in all" in (tmp_path / "report.html").read_text()
+    (rule,) = ok(service.http.get(f"/v1/jobs/{job_id}/gate"))["rules"]
+    assert (rule["status"], "likely $0.008 and at most $0.16" in rule["detail"]) == ("unmeasured", True)
+
+
+def test_a_call_that_was_never_answered_likely_cost_what_its_step_usually_does(service, model):
+    def last_one_hangs(seen):
+        if seen.case == "q2":
+            model.closing.wait()
+        return Say("yes", input_tokens=50, output_tokens=90 if seen.case == "q0" else 290)
+
+    model.handler = last_one_hangs
+    job_id = service.submit(service.questions(3), limited(8000))
+    eventually(lambda: service.job(job_id)["progress"]["passed"] == 2 and len(model.requests) == 3)
+    service.act(job_id, "cancel")
+    report = service.finish(job_id)
+    assert (report["likely_cost_usd"], Decimal(report["cost_usd"]) > Decimal("0.08")) == ("0.006", True)
+
+
 def test_usage_above_the_reservation_is_recorded_and_stops_the_job(service, model):
     model.handler = lambda seen: Say("yes", input_tokens=500_000)
     report = service.run(service.questions(100), limited(10))

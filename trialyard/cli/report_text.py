@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from orchestrator.jobs.views import Plan, TrialCounts
-from orchestrator.numerals import counted, percent, usd
+from orchestrator.numerals import cost, counted, percent, usd
 from orchestrator.reports.meanings import MEANINGS
 from orchestrator.reports.views import Estimate, FieldCounts, FormFigures, Report, Share, Spread, Summary
 from orchestrator.scenarios.views import LevelCounts
@@ -249,9 +249,9 @@ def _print_rest(rows: int) -> None:
 
 
 def _print_spending(report: Report) -> None:
-    words = f"Cost: {usd(report.cost_usd)}"
+    words = f"Cost: {cost(report.cost_usd, report.likely_cost_usd)}"
     if report.cost_usd and report.cost_per_passed_usd is not None:
-        words += f", {usd(report.cost_per_passed_usd)} per passed trial"
+        words += f", {cost(report.cost_per_passed_usd, report.likely_cost_per_passed_usd)} per passed trial"
     if report.follow_ups:
         words += f" (the total alone includes {usd(report.follow_ups.cost_usd)} of follow-ups)"
     heading(words)
@@ -265,7 +265,7 @@ def _print_spending(report: Report) -> None:
             f"{step.faults:,}",
             f"{step.tokens.input + step.tokens.cache_read + step.tokens.cache_write:,}",
             f"{step.tokens.output:,}",
-            usd(step.cost_usd),
+            cost(step.cost_usd, step.likely_cost_usd),
             duration(step.latency_ms.p50 / 1000) if step.latency_ms else "-",
             duration(step.latency_ms.p95 / 1000) if step.latency_ms else "-",
         )
