@@ -10,8 +10,9 @@ import sqlalchemy as sa
 from orchestrator.calls.messages import Reply, Usage
 from orchestrator.calls.tables import calls
 from orchestrator.database.routine import Routine
+from orchestrator.jobs.repeating import pinned
+from orchestrator.jobs.views import StepModel
 from orchestrator.pipelines.steps import GRADING_STEPS
-from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.text import digest, storable
 from orchestrator.work.lease import HELD, Lease, LeaseLostError
 
@@ -149,9 +150,9 @@ class History:
     """By step, model, settings hash, request hash and occurrence."""
 
 
-def settings_hash(settings: ModelSettings) -> str:
+def settings_hash(model: StepModel) -> str:
     """Settings that are not given are left out, so that adding a new one changes no stored hash."""
-    return digest(settings.model_dump(mode="json", exclude_none=True))[-16:]
+    return digest(pinned(model).model_dump(mode="json", exclude_none=True))[-16:]
 
 
 def reserve(db: sa.Connection, lease: Lease, entry: Entry) -> int | None:

@@ -28,8 +28,8 @@ def record_judge_settings(db: sa.Connection, job_id: str) -> None:
     bodies = db.scalars(sa.select(reports.c.body).filter_by(job_id=job_id))
     plans = [Plan.model_validate(body["plan"]) for body in bodies]
     for step, model in found:
-        used = (plan.models[step].settings for plan in plans if step in plan.models)
-        hashes = {settings_hash(settings) for settings in used if settings.model == model}
+        used = (plan.models[step] for plan in plans if step in plan.models)
+        hashes = {settings_hash(each) for each in used if each.settings.model == model}
         known = hashes.pop() if len(hashes) == 1 else _AMBIGUOUS
         db.execute(
             sa.update(calls).where(unrecorded).filter_by(step=step, model=model).values(settings_hash=known)

@@ -88,6 +88,12 @@ def test_a_known_model_reserves_for_its_reasoning_and_never_passes_the_budget(se
     assert Decimal(report["cost_usd"]) == reasoner.billed <= 2
 
 
+def test_a_known_model_that_reasons_more_than_was_known_overruns_by_one_call_at_most(service, model):
+    model.handler = reasoner = Reasoner(100_000)
+    assert run_as_known(service, service.questions(32), 10_000, "2")["stop"]["kind"] == "overrun"
+    assert reasoner.billed <= 2 + cost(100_000)
+
+
 def test_a_reservation_for_reasoning_uses_none_of_the_cap_even_when_the_call_is_lost(service, model):
     model.handler = lambda seen: Drop() if len(model.requests) <= 4 else adding(seen, looks=1)
     report = run_as_known(service, service.counter(), 300_000, "100")

@@ -122,7 +122,7 @@ class Gateway:
         """Give a call its place among the trial's. Calls may then be answered at once, in any order."""
         self._hold.interrupt.check()
         answers, name = self._history.answers, model.settings.model
-        settings = journal.settings_hash(model.settings)
+        settings = journal.settings_hash(model)
         with self._lock:
             prepared = self._conversations[step].prepare(request, model.price)
             asked, alike = self._asked[step], (step, settings, prepared.hash)

@@ -48,7 +48,7 @@ class Ledger:
         entry = Entry(
             step=step,
             model=model.settings.model,
-            settings_hash=journal.settings_hash(model.settings),
+            settings_hash=journal.settings_hash(model),
             request_hash=prepared.hash,
             occurrence=prepared.occurrence,
             base_id=prepared.base_id,

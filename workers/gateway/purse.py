@@ -14,7 +14,7 @@ from workers.interrupt import Interrupt
 
 _PATIENCE_SECONDS = 0.1
 _EXPOSED_TOKENS = 128_000
-"""How far past its output limit a model may bill, if nothing is known of it."""
+"""How far past its output limit a model may bill, unless it is known to obey it."""
 
 
 @dataclass(frozen=True)
@@ -80,11 +80,13 @@ class Purse:
             raise self.exhausted(model, input_bound, 0)
         per_input, per_output = model.price.dearest(input_bound, model.settings.cache)
         within_limit = input_bound * per_input + max_tokens * per_output
-        if model.tokens_past_limit is None:
-            key = f"{model.settings.model} {model.settings.reasoning_effort} {model.settings.thinking}"
-            return Quote(max_tokens, within_limit, exposure=_EXPOSED_TOKENS * per_output, model_key=key)
-        past_limit = model.tokens_past_limit * per_output
-        return Quote(max_tokens, within_limit + past_limit, past_limit)
+        if model.tokens_past_limit == 0:
+            return Quote(max_tokens, within_limit)
+        # No vendor promises how long its model reasons, so a known amount leaves the rest exposed.
+        known = model.tokens_past_limit or 0
+        past_limit, exposure = known * per_output, max(_EXPOSED_TOKENS - known, 0) * per_output
+        key = f"{model.settings.model} {model.settings.reasoning_effort} {model.settings.thinking}"
+        return Quote(max_tokens, within_limit + past_limit, past_limit, exposure, key)
 
     def check(self) -> None:
         """End the trial if a model that bills past its output limit has taken it over the cap."""
