@@ -6,7 +6,8 @@
 A handler gets a `Seen` and returns text, `Say`, `Raw` or `Drop`; where `seen.texts` are to be embedded, a
 list of vectors. It runs on the connection's own thread, so it may sleep; to hang until the test ends, it
 calls `server.closing.wait()`. What a handler raises is answered with a 500 and raised again when the server
-closes. Nothing of the product is imported here.
+closes. A request that the named model's vendor would refuse (`vendor_rules.py`) gets its 400, reaches no
+handler, and is listed in `refused`. Nothing of the product is imported here.
 """
 
 import base64
@@ -21,6 +22,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import parse_qsl, unquote
+
+from tests import vendor_rules
 
 _BEDROCK = "/invoke-with-response-stream"
 _WIRES = {
@@ -60,6 +63,8 @@ class Seen:
     size: int
     connection: int
     raw: bytes = field(default=b"", repr=False)
+    served: str = ""
+    """The model whose rules apply. A cloud's request names it in its path."""
     input_tokens: int = 0
     """Leaves out the cached tokens, on either wire."""
     output_tokens: int = 0
@@ -121,6 +126,8 @@ class Say:
     cache_write: int = 0
     cache_write_1h: int = 0
     thinking: str | None = None
+    phase: str | None = None
+    """Of the text, on Responses."""
     usage: bool | dict = True
     """False leaves it out; a dict is sent in its place."""
     model: str | None = None
@@ -169,6 +176,9 @@ class ModelServer:
     def __init__(self, handler=lambda seen: "ok", *, port=0):
         self.handler = handler
         self.requests: list[Seen] = []
+        self.refused: list[str] = []
+        self.aliases: dict[str, str] = {}
+        """The model behind each deployment's or proxy's name."""
         self.in_flight = 0
         self.peak = 0
         self.closing = threading.Event()
@@ -193,7 +203,7 @@ class ModelServer:
     @contextlib.contextmanager
     def lent(self, handler):
         """A clean slate for one test. At its end, `closing` lets go of the handlers that hang."""
-        self.handler, self.requests, self.peak = handler, [], 0
+        self.handler, self.requests, self.refused, self.peak = handler, [], [], 0
         try:
             yield
         finally:
@@ -243,12 +253,13 @@ class ModelServer:
                 self._connections.discard(connection)
 
     def _answer(self, seen):
+        seen.served = self.aliases.get(seen.model, seen.model) or unquote(seen.path)
         with self._lock:
             self.requests.append(seen)
             self.in_flight += 1
             self.peak = max(self.peak, self.in_flight)
         try:
-            answer = self.handler(seen)
+            answer = self._refusal(seen) or self.handler(seen)
             if isinstance(answer, Drop):
                 whole = _http(self._render(seen, answer.half or ""))
                 body_start = whole.index(b"\r\n\r\n") + 4
@@ -261,6 +272,13 @@ class ModelServer:
             # Before the write: the client's next request must not find this one still counted.
             with self._lock:
                 self.in_flight -= 1
+
+    def _refusal(self, seen):
+        is_chat = seen.body.keys() & {"messages", "input"} and seen.texts is None
+        if message := is_chat and vendor_rules.refusal(seen.wire, seen.served, seen.body):
+            self.refused.append(message)
+            return Raw(400, {"type": "error", "error": {"type": "invalid_request_error", "message": message}})
+        return None
 
     def _render(self, seen, say):
         if seen.texts is not None:
@@ -391,9 +409,9 @@ def _response(seen, say):
             {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": f"sealed:{say.thinking}"}
         )
     if say.text:
-        output.append(
-            {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": say.text}]}
-        )
+        content = [{"type": "output_text", "text": say.text}]
+        phase = {"phase": say.phase} if say.phase else {}
+        output.append({"type": "message", "role": "assistant", "content": content, **phase})
     for name, arguments, call_id in say.tool_calls:
         output.append({"type": "function_call", "call_id": call_id, "name": name, "arguments": arguments})
     written = say.cache_write + say.cache_write_1h
@@ -417,7 +435,8 @@ def _response(seen, say):
 def _message(seen, say):
     blocks = []
     if say.thinking is not None:
-        blocks.append({"type": "thinking", "thinking": say.thinking, "signature": f"signed:{say.thinking}"})
+        signature = vendor_rules.signature(seen.served, seen.body, say.thinking)
+        blocks.append({"type": "thinking", "thinking": say.thinking, "signature": signature})
     if say.text:
         blocks.append({"type": "text", "text": say.text})
     for name, arguments, call_id in say.tool_calls:

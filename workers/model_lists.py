@@ -83,8 +83,8 @@ def _follow(engine: sa.Engine, name: str, provider: ProviderSettings, leaving: t
 
 def fetch_list(provider: ProviderSettings) -> dict[str, Notice]:
     """Not through an SDK, which would add headers from the environment that are meant for another server."""
-    key = provider.read_key()
-    redactor = Redactor(key)
+    key, secret_headers = provider.read_credentials()
+    redactor = Redactor(key, *secret_headers.values())
     query: dict[str, Any] = {}
     if provider.kind == "anthropic":
         path, headers = "v1/models", {"anthropic-version": "2023-06-01"} | ({"X-Api-Key": key} if key else {})
@@ -98,6 +98,7 @@ def fetch_list(provider: ProviderSettings) -> dict[str, Notice]:
         with httpx2.Client(
             base_url=provider.base_url, headers=headers, timeout=_PAGE_SECONDS, trust_env=not is_local
         ) as http:
+            http.headers.update(provider.headers | secret_headers)
             for _ in range(_MAX_PAGES):
                 page = _page(http, path, query)
                 entries += redactor.document(page["data"])

@@ -16,13 +16,14 @@ from orchestrator.errors import BadInputError, choices, problems_of
 from orchestrator.lifecycle.views import Notice
 from orchestrator.providers.catalogue import REPLAY, TARGET
 from orchestrator.providers.kinds import APIS, Api, Kind
+from orchestrator.providers.model_traits import Traits, traits_of
 from orchestrator.providers.price_list import list_provider_at, list_providers
 from orchestrator.providers.prices import PriceOverride
 from orchestrator.shapes import Input, Name
 from workers.hosts.settings import HostPattern, HostSettings
 from workers.sandbox.settings import SandboxSettings
-from workers.targets.settings import TargetSettings
-from workers.webhooks_settings import Alerting
+from workers.targets.settings import HeaderName, TargetSettings
+from workers.webhooks_settings import Alerting, Variable
 
 DEFAULT_FILE = Path("trialyard.toml")
 
@@ -37,6 +38,10 @@ _KINDS_WITH = {
 }
 _REGION = r"[a-z0-9-]{1,40}"
 _HEADER_SAFE = re.compile(r"[!-~]+")
+_HEADER_VALUE = re.compile(r"[!-~]([ -~]*[!-~])?")
+_OWN_HEADERS = re.compile(
+    r"host|accept(-encoding)?|content-.*|transfer-encoding|connection|user-agent|anthropic-version|x-trialyard-.*"
+)
 
 Allowance = Annotated[StrictInt, Field(ge=1, le=10**12)]
 
@@ -45,7 +50,11 @@ class ProviderSettings(Input):
     kind: Kind
     base_url: str
     api: Api | None = None
+    """Left out, OpenAI's two APIs are chosen between by the host and the model."""
     api_key_env: str | None = None
+    headers: dict[HeaderName, str] = {}
+    headers_env: dict[HeaderName, Variable] = {}
+    """Headers whose values are secret, each with the variable that holds it."""
     identity: Literal["environment", "machine"] | None = None
     """In place of a key: credentials from variables and files, or from the cloud's metadata service."""
     region: str | None = Field(default=None, pattern=f"^{_REGION}$")
@@ -96,8 +105,22 @@ class ProviderSettings(Input):
             raise ValueError("api_version is not for the messages API")
         if self.kind == "vertex" and self.project is None:
             raise ValueError("kind vertex needs a project")
-        if self.kind in _CLOUD_PRICES and (self.api_key_env is None) == (self.identity is None):
+        ways_in = (self.api_key_env is not None) + (self.identity is not None)
+        if self.kind in _CLOUD_PRICES and ways_in != 1 and (ways_in or not self.headers_env):
             raise ValueError(f"kind {self.kind} needs either api_key_env or identity")
+        return self
+
+    @model_validator(mode="after")
+    def _check_headers(self) -> "ProviderSettings":
+        names = [name.lower() for name in (*self.headers, *self.headers_env)]
+        for name in names:
+            if _OWN_HEADERS.fullmatch(name):
+                raise ValueError(f"the header {name} is set by the gateway")
+            if names.count(name) > 1:
+                raise ValueError(f"the header {name} is given twice")
+        for name, value in self.headers.items():
+            if not _HEADER_VALUE.fullmatch(value):
+                raise ValueError(f"the header {name} must be one line of ASCII")
         return self
 
     @field_validator("base_url")
@@ -123,7 +146,11 @@ class ProviderSettings(Input):
 
     @property
     def wire(self) -> Api:
+        """The API that the operator chose, or the kind's default."""
         return self.api or APIS[self.kind][0]
+
+    def traits(self, name: str) -> Traits:
+        return traits_of(self.deployments.get(name, name))
 
     @property
     def azure_endpoint(self) -> str:
@@ -147,6 +174,18 @@ class ProviderSettings(Input):
         variable = f"the variable {self.api_key_env}" if named else "the environment variable that it names"
         fault = "holds a space or a character that no key has" if key else "is not set"
         raise BadInputError.at(f"{variable} {fault}", field="api_key_env")
+
+    def read_secret_headers(self) -> dict[str, str]:
+        headers = {name: os.environ.get(variable, "").strip() for name, variable in self.headers_env.items()}
+        for name, value in headers.items():
+            if not _HEADER_VALUE.fullmatch(value):
+                fault = "holds a character that no header can" if value else "is not set"
+                message = f"the variable {self.headers_env[name]} {fault}"
+                raise BadInputError.at(message, field=f"headers_env.{name}")
+        return headers
+
+    def read_credentials(self) -> tuple[str | None, dict[str, str]]:
+        return self.read_key(), self.read_secret_headers()
 
 
 class Settings(Alerting):
@@ -176,7 +215,7 @@ def load_settings(path: Path | None = None) -> Settings:
     except ValidationError as error:
         raise BadInputError(*problems_of(error, file=file)) from None
     providers = {name: provider for name, provider in settings.providers.items() if name not in keyless}
-    readers = {f"providers.{name}": provider.read_key for name, provider in providers.items()}
+    readers = {f"providers.{name}": provider.read_credentials for name, provider in providers.items()}
     of_targets = {f"targets.{name}": target.read_credentials for name, target in settings.targets.items()}
     for table, read in (*readers.items(), *of_targets.items()):
         try:

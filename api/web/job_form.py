@@ -35,8 +35,9 @@ class JobForm(BaseModel):
 
     @classmethod
     def of(cls, spec: JobSpec) -> Self:
-        usual = _usual_model(spec.models)
-        own = {step: each for step, each in spec.models.items() if each != usual}
+        models = {step: each.as_given() for step, each in spec.models.items()}
+        usual = _usual_model(models)
+        own = {step: each for step, each in models.items() if each != usual}
         # The default limits are left unsaid, since a model with no price refuses a cap that is stated.
         caps = spec.caps.model_copy(update={"usd": None}) if spec.caps.usd == DEFAULT_CAP_USD else spec.caps
         budget = None if spec.budget_usd == DEFAULT_BUDGET_USD else spec.budget_usd

@@ -18,7 +18,7 @@ NAMES: dict[Measure, str] = {
 
 
 def label(settings: ModelSettings) -> str:
-    given = settings.model_dump(mode="json", exclude_defaults=True, exclude={"model"})
+    given = settings.as_given().model_dump(mode="json", exclude_defaults=True, exclude={"model"})
     shown = ", ".join(f"{name} {json.dumps(value)}" for name, value in given.items())
     return f"{settings.model} ({shown})" if shown else settings.model
 

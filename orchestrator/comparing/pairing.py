@@ -72,7 +72,8 @@ def _require_same_graders(baseline: Mapping[str, StepModel], candidate: Mapping[
     for step in sorted(GRADING_STEPS & baseline.keys() & candidate.keys()):
         before, after = baseline[step], candidate[step]
         # A recording does not say which model it was made with.
-        if before.settings != after.settings and not (before.recording or after.recording):
+        same = before.settings.as_given() == after.settings.as_given()
+        if not same and not (before.recording or after.recording):
             models = sorted({before.settings.model, after.settings.model})
             how = " and ".join(models) if len(models) > 1 else f"{models[0]} with different settings"
             raise IncomparableError.at(

@@ -13,15 +13,18 @@ from orchestrator.jobs.views import StepModel
 from orchestrator.lifecycle.standing import standings
 from orchestrator.pipelines.steps import EMBEDDINGS, JUDGE, RESERVED_NAMES
 from orchestrator.providers.catalogue import REPLAY, TARGET, Offer
-from orchestrator.providers.kinds import api_of, unsupported_settings
+from orchestrator.providers.kinds import api_of
 from orchestrator.providers.model_settings import ModelSettings
+from orchestrator.providers.output_limits import default_limit, limit_within
 from orchestrator.providers.price_list import offered_price
 from orchestrator.providers.prices import Price, Rates
 from orchestrator.providers.queries import published
+from orchestrator.providers.unsupported import unsupported_settings
 from orchestrator.versions import store as versions
 
 _FREE = Price(rates=Rates(**dict.fromkeys(Rates.model_fields, Decimal(0))), source=REPLAY)
 OWN_JUDGE_NOTE = "The judge is one of the models that it judges, and models tend to favour their own work."
+_CALLS_IN_A_BUDGET = 3
 _USUAL_KEYS = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
 
 
@@ -33,7 +36,7 @@ def resolve_model(
         if not re.fullmatch(REFERENCE_PATTERN, settings.name):
             raise BadInputError.at("a recording is named replay/name or replay/name@version", field=field)
         recording = versions.find_for_field(db, caller, "recording", settings.name, field)
-        return StepModel(settings=settings, price=_FREE, recording=recording.ref)
+        return StepModel(settings=settings, price=_FREE, recording=recording.ref, tokens_past_limit=0)
     if settings.provider == TARGET:
         raise BadInputError.at("only an `http` step can take a target", field=field)
     offer = offers.get(settings.provider)
@@ -49,19 +52,30 @@ def resolve_model(
     if offer.models is not None and settings.name not in offer.models:
         message = f"{offer.name} has no model {settings.name!r}; {choices(settings.name, offer.models)}"
         raise BadInputError.at(message, field=field)
-    api = api_of(offer.kind, offer.api)
-    described = f"a provider of kind {offer.kind}" + (
-        "" if api == api_of(offer.kind) else f" with the {api} API"
-    )
-    if unsupported := unsupported_settings(offer.kind, settings, offer.api):
-        message = f"is not a setting for {described}"
-        raise BadInputError(*(Problem(message=message, field=f"{field}.{name}") for name in unsupported))
-    if step == EMBEDDINGS:
-        if api == "messages":
-            raise BadInputError.at(f"{described} has no embeddings", field=field)
-        settings = settings.model_copy(update={"max_tokens": 1})
+    traits = offer.traits(settings.name)
     price = offered_price(offer, settings.name, embeds=step == EMBEDDINGS)
-    return StepModel(settings=settings, price=price)
+    if "max_tokens" not in settings.as_given().model_fields_set:
+        settings = settings.model_copy(update={"max_tokens": default_limit(traits, price)})
+    if unsupported := unsupported_settings(offer.kind, settings, offer.api, traits):
+        problems = (Problem(message=why, field=f"{field}.{name}") for name, why in unsupported.items())
+        raise BadInputError(*problems)
+    if step != EMBEDDINGS:
+        return StepModel(settings=settings, price=price, tokens_past_limit=traits.tokens_past_limit)
+    if api_of(offer.kind, offer.api, traits) == "messages":
+        with_api = " with the messages API" if offer.kind == "azure" else ""
+        raise BadInputError.at(f"a provider of kind {offer.kind}{with_api} has no embeddings", field=field)
+    return StepModel(settings=settings.model_copy(update={"max_tokens": 1}), price=price, tokens_past_limit=0)
+
+
+def within_budget(models: Mapping[str, StepModel], budget: Decimal | None) -> dict[str, StepModel]:
+    """Lower the default output limits of a job whose budget has no room to reserve several such calls."""
+    fitted = dict(models)
+    for step, model in models.items():
+        if budget is not None and model.settings.has_default_limit:
+            limit = limit_within(model.settings.max_tokens, model.price, budget / _CALLS_IN_A_BUDGET)
+            settings = model.settings.model_copy(update={"max_tokens": limit})
+            fitted[step] = model.model_copy(update={"settings": settings})
+    return fitted
 
 
 def retirement_notes(db: sa.Connection, models: Mapping[str, StepModel]) -> list[str]:

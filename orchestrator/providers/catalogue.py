@@ -1,6 +1,7 @@
 """What a worker publishes about a provider: enough to validate and price a job, and never a URL or a key."""
 
 from orchestrator.lifecycle.views import Notice
+from orchestrator.providers.model_traits import Traits, traits_of
 from orchestrator.providers.prices import PriceOverride
 from orchestrator.shapes import Value
 
@@ -20,7 +21,7 @@ class Offer(Value):
     name: str
     kind: str
     api: str | None = None
-    """Left out, the kind's default."""
+    """Left out, it depends on the kind, the host and the model."""
     deployments: dict[str, str] = {}
     """The model behind each name that stands for one."""
     list_provider: str | None = None
@@ -31,6 +32,9 @@ class Offer(Value):
     sdk_notices: dict[str, Notice] = {}
     target: TargetOffer | None = None
     """For a deployed service, whose offer is named `target/NAME`."""
+
+    def traits(self, name: str) -> Traits:
+        return traits_of(self.deployments.get(name, name))
 
     def is_open_to(self, project: str) -> bool:
         return self.target is None or self.target.projects is None or project in self.target.projects

@@ -34,5 +34,5 @@ def rubric_hash(judge: Judge) -> str:
 
 
 def model_hash(model: StepModel) -> str:
-    settings = model.settings.model_dump(mode="json", exclude={"cache"}, exclude_defaults=True)
+    settings = model.settings.as_given().model_dump(mode="json", exclude={"cache"}, exclude_defaults=True)
     return digest([settings, model.recording and model.recording.hash])

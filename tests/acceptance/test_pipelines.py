@@ -60,7 +60,7 @@ def test_each_step_has_its_own_model_and_cost_and_its_code_never_sees_the_answer
     assert trial["status"] == "passed", (trial["cause"], trial["record"])
     first, second = model.requests
     assert (first.step, first.model, first.max_tokens) == ("a", "m", 77)
-    assert (second.step, second.max_tokens) == ("b", 4096)
+    assert (second.step, second.max_tokens) == ("b", 16_300)
     assert "YES" in str(second.messages)
     assert [report["steps"][name]["model"] for name in "ab"] == ["local/m", "claude/m"]
     costs = [Decimal(run["cost_usd"]) for run in trial["record"]["runs"]]

@@ -81,8 +81,8 @@ def test_a_call_is_marked_by_header_name_or_map_and_the_job_chooses_its_model(se
     assert [(r.step, r.wire, r.model, r.max_tokens, r.body.get("temperature")) for r in model.requests] == [
         ("plan", "anthropic", "m", 50, 0),
         ("plan", "anthropic", "m", 20, 0),
-        ("act", "openai", "m", 4096, 1),
-        ("solve", "openai", "m", 4096, None),
+        ("act", "openai", "m", 16_300, 1),
+        ("solve", "openai", "m", 16_300, None),
     ]
     assert {name: report["steps"][name]["calls"] for name in report["steps"]} == {
         "plan": 2,

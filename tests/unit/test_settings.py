@@ -5,8 +5,8 @@ from decimal import Decimal
 import pytest
 
 from orchestrator.errors import BadInputError
-from orchestrator.providers.kinds import unsupported_settings
 from orchestrator.providers.model_settings import ModelSettings
+from orchestrator.providers.unsupported import unsupported_settings
 from workers.settings import load_settings
 
 LOCAL = '[providers.local]\nkind = "openai"\nbase_url = "http://127.0.0.1:8080/v1"\n'
@@ -134,9 +134,9 @@ def test_a_key_that_cannot_go_in_a_header_is_refused_at_start_up(monkeypatch, lo
 
 def test_settings_that_a_kind_would_drop_are_named():
     settings = ModelSettings(model="p/m", seed=0, thinking="adaptive", cache="5m", temperature=0)
-    assert unsupported_settings("anthropic", settings) == ["seed"]
-    assert unsupported_settings("openai", settings) == ["thinking", "cache"]
-    assert unsupported_settings("openai", ModelSettings(model="p/m")) == []
+    assert list(unsupported_settings("anthropic", settings)) == ["seed"]
+    assert list(unsupported_settings("openai", settings)) == ["thinking", "cache"]
+    assert unsupported_settings("openai", ModelSettings(model="p/m")) == {}
 
 
 def test_reading_settings_loads_no_sdk():

@@ -85,7 +85,9 @@ def draft(
         str | None,
         typer.Option(metavar="USD", help=f"The most to spend. Default: {usd(DEFAULT_BUDGET_USD)}."),
     ] = None,
-    max_tokens: Annotated[int, typer.Option(min=1, help="The longest reply.")] = 4096,
+    max_tokens: Annotated[
+        int | None, typer.Option(min=1, help="The longest reply. Default: one that fits the model.")
+    ] = None,
     collect: Annotated[
         str | None, typer.Option(metavar="JOB", help="Start nothing, and take what this job has drafted.")
     ] = None,
@@ -98,7 +100,7 @@ def draft(
     if collect and not (test_set or examples or model or about or budget_usd):
         source = collect
     elif test_set and examples and model and not collect:
-        settings = {"model": model, "max_tokens": max_tokens}
+        settings = {"model": model} | ({"max_tokens": max_tokens} if max_tokens else {})
         source = from_options(
             DraftSpec,
             {"test_set": "TEST_SET", "examples": "EXAMPLES"},

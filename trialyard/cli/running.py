@@ -27,7 +27,6 @@ from trialyard.cli.uploads import prepare
 from trialyard.client import Client
 
 DEMO_BUDGET_USD = Decimal(3)
-_DEMO_MAX_TOKENS = 2048
 _SAMPLES = {
     "returns": (samples.RETURNS, "a shop's returns desk, an agent with tools"),
     "intake": (samples.INTAKE, "a merchant's order intake, from emails to forms in three steps"),
@@ -91,7 +90,7 @@ def demo(
             )
         serve_samples(data_dir)
         return
-    live = None if model is None else from_options(ModelSettings, model=model, max_tokens=_DEMO_MAX_TOKENS)
+    live = None if model is None else from_options(ModelSettings, model=model)
     budget = from_options(RetrySpec, budget_usd=budget_usd or DEMO_BUDGET_USD).budget_usd
     names = [sample or "returns"] if sample or live else list(_SAMPLES)
     if not live:

@@ -58,7 +58,8 @@ class Conversation:
 
     def prepare(self, request: Request, price: Price | None = None) -> Prepared:
         if self._reasoning:
-            request = request.model_copy(update={"messages": tuple(map(self._restored, request.messages))})
+            restored = (self._restored(request.messages, at) for at in range(len(request.messages)))
+            request = request.model_copy(update={"messages": tuple(restored)})
         base_id, kept, hashes, bound = None, 0, [], None
         if self._last and _same_head(request, self._last[0].request):
             last, base_id, reply = self._last
@@ -75,20 +76,30 @@ class Conversation:
     def answered(self, prepared: Prepared, call_id: int, reply: Reply) -> None:
         self._last = (prepared, call_id, reply)
         self._answered[prepared.hash] += 1
-        if reply.message.native and reply.message.tool_calls:
-            self._reasoning.setdefault(_turn(reply.message), reply.message.native)
+        if reply.message.native:
+            asked = prepared.request.messages
+            self._reasoning[_place(asked, len(asked), reply.message)] = reply.message.native
+            if reply.message.tool_calls:
+                self._reasoning.setdefault(_turn(reply.message), reply.message.native)
 
-    def _restored(self, message: Message) -> Message:
-        """A model needs its reasoning back with its tool calls, which a program on another wire lacks."""
-        if message.native or not message.tool_calls or not (native := self._reasoning.get(_turn(message))):
+    def _restored(self, messages: tuple[Message, ...], at: int) -> Message:
+        """A model needs its reasoning back in every turn, which a program on another wire lacks."""
+        message = messages[at]
+        if message.role != "assistant" or message.native:
             return message
-        return message.model_copy(update={"native": native})
+        native = self._reasoning.get(_place(messages, at, message)) or self._reasoning.get(_turn(message))
+        return message.model_copy(update={"native": native}) if native else message
 
 
 def _turn(message: Message) -> str:
     """Some servers use one id in every turn, and a program may write the arguments out anew."""
     calls = [[call.id, call.name, arguments_object(call.arguments)] for call in message.tool_calls]
     return digest([message.content, calls])
+
+
+def _place(messages: tuple[Message, ...], at: int, reply: Message) -> str:
+    """A model may say the same words twice, so they are known by where it said them."""
+    return digest([at, messages[at - 1].content if at else None, _turn(reply)])
 
 
 def _same_head(one: Request, other: Request) -> bool:

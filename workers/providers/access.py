@@ -21,9 +21,18 @@ _FOUNDRY_SCOPE = "https://ai.azure.com/.default"
 
 class Access:
     def __init__(self, settings: ProviderSettings) -> None:
-        key = settings.read_key()
-        self.redactor = Redactor(key, signs=settings.kind == "bedrock" and key is None)
-        self._by_key = partial(_add, _key_headers(settings, key) if key else {})
+        key, secret_headers = settings.read_credentials()
+        self.redactor = Redactor(
+            key, *secret_headers.values(), signs=settings.kind == "bedrock" and key is None
+        )
+        self.headers = settings.headers | secret_headers
+        """The operator's own, for every request."""
+        # A proxy may want a header of the operator's in the place of the key's.
+        taken = {name.lower() for name in self.headers}
+        of_key = _key_headers(settings, key) if key else {}
+        self._by_key = partial(
+            _add, {name: value for name, value in of_key.items() if name.lower() not in taken}
+        )
         self._renewed: Renewed[Authorize] | None = None
         if settings.identity is not None:
             try:

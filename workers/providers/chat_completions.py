@@ -1,138 +1,42 @@
 """OpenAI's Chat Completions, which vLLM, Ollama, llama.cpp and most hosts also speak."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Any
 
-import httpx2
-import openai
 from pydantic import BaseModel, Field, ValidationError
 
-from orchestrator.calls.messages import Message, Reply, Request, Stop, ToolCall, Usage
-from orchestrator.providers.model_settings import ModelSettings
-from orchestrator.providers.price_list import list_provider_at
-from workers.blame import CallError, Ending
-from workers.interrupt import Interrupt
-from workers.providers import embeddings, files, replies
-from workers.providers.access import Access
-from workers.providers.connections import Connections
-from workers.providers.error_responses import document_of, reply_or_raise, unreadable
+from orchestrator.calls.messages import Message, Reply, Request, ToolCall, Usage
+from workers.providers import files, finish_reasons, replies
+from workers.providers.provider import Call
 from workers.providers.replies import Count
 from workers.providers.schemas import openai_format
-from workers.settings import ProviderSettings
 
 KIND = "openai"
 
-_STOPS: dict[str | None, Stop] = {"length": "length", "model_length": "context", "content_filter": "refusal"}
-_SERVER_GAVE_UP = ("error", "abort", "insufficient_system_resource")
 # Reasoning models behind other hosts want these back with the tool calls that they led to.
 _REASONING_FIELDS = ("reasoning", "reasoning_content", "reasoning_details")
 
 
-class ChatCompletions:
-    def __init__(self, settings: ProviderSettings) -> None:
-        host = "azure" if settings.kind == "azure" else list_provider_at(settings.base_url)
-        is_openai = host in ("openai", "azure")
-        self._settings = settings
-        # A server that ignores the newer field writes without limit. One that rejects the older says so.
-        usual_field = "max_completion_tokens" if is_openai else "max_tokens"
-        self._limit_field = settings.output_limit_field or usual_field
-        self._limit_field_of: dict[str, str] = {}
-        # An unknown host may be a proxy for OpenAI. Some of the other vendors reject the field.
-        self._send_store = (is_openai or host is None) if settings.send_store is None else settings.send_store
-        # Left out, the tier is the project's own default, which can cost twice the listed price or more.
-        self._tier: dict[str, object] = {"service_tier": "default"} if host == "openai" else {}
-        access = Access(settings)
-        self._redactor = access.redactor
-        self._connections = Connections(settings, self._open_sdk, openai.OpenAIError, access)
-
-    def complete(
-        self,
-        request: Request,
-        settings: ModelSettings,
-        *,
-        max_tokens: int,
-        headers: Mapping[str, str],
-        interrupt: Interrupt,
-    ) -> Reply:
-        files.check_sendable(request)
-        if request.embed:
-            return self._embed(request, settings, headers, interrupt)
-        return self._chat(request, settings, max_tokens, headers, interrupt)
-
-    def _chat(
-        self,
-        request: Request,
-        settings: ModelSettings,
-        max_tokens: int,
-        headers: Mapping[str, str],
-        interrupt: Interrupt,
-    ) -> Reply:
-        limit_field = self._limit_field_of.get(settings.name, self._limit_field)
-        body = _body(request, settings) | self._tier | {limit_field: max_tokens}
-        if self._send_store:
-            body["store"] = False
-        response = self._connections.post("/chat/completions", body, headers, interrupt)
-        if limit_field == "max_tokens" and not self._settings.output_limit_field and _wants_newer(response):
-            self._limit_field_of[settings.name] = "max_completion_tokens"
-            raise CallError(
-                Ending.CORRECTED, "HTTP 400: this model takes max_completion_tokens", retry_after=0
-            )
-        return self._read(response, max_tokens, lambda got: _reply(_Completion.model_validate(got), request))
-
-    def close(self) -> None:
-        self._connections.close()
-
-    def _embed(
-        self, request: Request, settings: ModelSettings, headers: Mapping[str, str], interrupt: Interrupt
-    ) -> Reply:
-        texts = embeddings.texts_to_embed(request)
-        if not texts:
-            return embeddings.reply_without_texts(request)
-        body: dict[str, object] = {"model": settings.name, "input": texts}
-        if request.options.dimensions is not None:
-            body["dimensions"] = request.options.dimensions
-        response = self._connections.post("/embeddings", body, headers, interrupt)
-        return self._read(response, 0, lambda got: embeddings.reply_of(got, request))
-
-    def _read(self, response: httpx2.Response, max_tokens: int, reply_of: Callable[[Any], Reply]) -> Reply:
-        document = document_of(response)
-        if not response.is_success:
-            return reply_or_raise(response, document, self._redactor, max_tokens=max_tokens)
-        if isinstance(document, dict) and document.get("error") and not document.get("choices"):
-            billed = bool(document.get("usage"))
-            return reply_or_raise(response, document, self._redactor, max_tokens=max_tokens, billed=billed)
-        with suppress(ValueError, RecursionError):
-            return reply_of(self._redactor.document(document))
-        raise unreadable(response, self._redactor)
-
-    def _open_sdk(self, http: httpx2.Client) -> openai.OpenAI:
-        # Without some key the SDK looks for one in the environment. The connection sends the real one.
-        shared: dict[str, Any] = {
-            "api_key": "unused",
-            "max_retries": 0,
-            "timeout": http.timeout,
-            "http_client": http,
-        }
-        settings = self._settings
-        if settings.kind != "azure":
-            return openai.OpenAI(base_url=settings.base_url, **shared)
-        if settings.api_version is None:
-            return openai.OpenAI(base_url=f"{settings.azure_endpoint}/openai/v1", **shared)
-        return openai.AzureOpenAI(
-            base_url=f"{settings.azure_endpoint}/openai", api_version=settings.api_version, **shared
-        )
+def instructed(call: Call) -> tuple[Message, ...]:
+    """The messages with the call's instruction. Some chat templates take only one system message."""
+    first, *rest = messages = call.request.messages
+    if not call.instruction:
+        return messages
+    if first.role != "system":
+        return (Message(role="system", content=call.instruction), *messages)
+    return (first.model_copy(update={"content": f"{first.content}\n\n{call.instruction}"}), *rest)
 
 
-def _wants_newer(response: httpx2.Response) -> bool:
-    return response.status_code == 400 and "Use 'max_completion_tokens' instead" in response.text
+def format_of(call: Call) -> dict[str, Any] | None:
+    schema, tuned = call.request.output_schema, call.traits.schemas == "openai_tuned"
+    return None if schema is None else openai_format(schema, call.request.options.output, tuned=tuned)
 
 
-def _body(request: Request, settings: ModelSettings) -> dict[str, object]:
+def body_of(call: Call) -> dict[str, object]:
+    request, settings = call.request, call.settings
     body: dict[str, object] = {
         "model": settings.name,
         "messages": [
-            _message(each) | ({"name": each.name} if each.name else {}) for each in request.messages
+            _message(each) | ({"name": each.name} if each.name else {}) for each in instructed(call)
         ],
         "temperature": settings.temperature,
         "top_p": settings.top_p,
@@ -158,8 +62,7 @@ def _body(request: Request, settings: ModelSettings) -> dict[str, object]:
         body["tool_choice"] = (
             {"type": "function", "function": {"name": forced}} if forced else request.options.tool_choice
         )
-    if request.output_schema is not None:
-        named = openai_format(request.output_schema, request.options.output)
+    if named := format_of(call):
         body["response_format"] = {"type": "json_schema", "json_schema": named}
     elif request.options.json_mode:
         body["response_format"] = {"type": "json_object"}
@@ -206,6 +109,7 @@ class _Call(BaseModel, coerce_numbers_to_str=True):
 
 
 class _Part(BaseModel):
+    type: str | None = None
     text: str = ""
 
 
@@ -219,9 +123,8 @@ class _Said(BaseModel):
 
 
 class _Choice(BaseModel):
-    message: _Said
+    message: _Said | None = None
     finish_reason: str | None = None
-    error: Any = None
 
 
 class _Completion(BaseModel):
@@ -236,22 +139,33 @@ class _Cached(BaseModel):
     cache_write_tokens: Count | None = None
 
 
+class _Written(BaseModel):
+    reasoning_tokens: Count | None = None
+
+
 class _Counts(BaseModel):
     prompt_tokens: Count
     completion_tokens: Count
     total_tokens: Count | None = None
     prompt_tokens_details: _Cached | None = None
+    completion_tokens_details: _Written | None = None
+    prompt_cache_hit_tokens: Count | None = None
+    """DeepSeek's name for the cached tokens."""
+    cached_tokens: Count | None = None
+    """Moonshot's and Together's."""
 
 
-def _reply(completion: _Completion, request: Request) -> Reply:
+def reply_of(document: object, request: Request) -> Reply:
+    completion = _Completion.model_validate(document)
     choice = completion.choices[0]
-    said, written = choice.message, choice.message.tool_calls or []
+    said = choice.message or _Said()
+    written = said.tool_calls or []
     text = "".join(part.text for part in said.content) if isinstance(said.content, list) else said.content
-    is_blank = not (choice.finish_reason or text or written or said.refusal)
-    if choice.error or choice.finish_reason in _SERVER_GAVE_UP or is_blank:
-        raise ValueError("the server did not finish")
-    stop, calls = replies.reconcile(
-        "refusal" if said.refusal else _STOPS.get(choice.finish_reason, "end"),
+    stop = "refusal" if said.refusal else finish_reasons.stop_of(choice.finish_reason)
+    if choice.message is None and stop == "end":
+        raise finish_reasons.UnknownEndingError("no message")
+    calls = finish_reasons.usable_calls(
+        stop,
         replies.tool_calls_of(
             ((call.id, call.function.name, call.function.arguments) for call in written),
             len(request.messages),
@@ -267,30 +181,46 @@ def _reply(completion: _Completion, request: Request) -> Reply:
         tool_calls=calls,
         native={KIND: native} if native else None,
     )
+    usage = replies.believable(usage_of(completion.usage), message)
+    in_parts = isinstance(said.content, list) and any(part.type == "thinking" for part in said.content)
+    reasoned = bool(native) or in_parts or counts_reasoning(completion.usage)
     return Reply(
         message=message,
-        stop=stop,
-        usage=usage_of(completion.usage, message),
+        stop=finish_reasons.settled(stop, message, usage, reasoned=reasoned),
+        usage=usage,
         served_model=completion.model,
         fingerprint=completion.system_fingerprint,
     )
 
 
-def usage_of(reported: object, message: Message) -> Usage | None:
+def counts_reasoning(reported: object) -> bool:
+    counts = _counts(reported)
+    return bool(counts and (counts.completion_tokens_details or _Written()).reasoning_tokens)
+
+
+def _counts(reported: object) -> _Counts | None:
+    """Responses has the same counts, with `input` for `prompt` and `output` for `completion`."""
+    given = reported if isinstance(reported, dict) else {}
+    renamed = {name.replace("input", "prompt").replace("output", "completion"): given[name] for name in given}
     try:
-        counts = _Counts.model_validate(reported)
+        return _Counts.model_validate(given if "prompt_tokens" in given else renamed)
     except ValidationError:
         return None
-    cached = counts.prompt_tokens_details or _Cached()
-    uncached = counts.prompt_tokens - (cached.cached_tokens or 0)
+
+
+def usage_of(reported: object) -> Usage | None:
+    if (counts := _counts(reported)) is None:
+        return None
+    details = counts.prompt_tokens_details or _Cached()
+    cached = details.cached_tokens or counts.prompt_cache_hit_tokens or counts.cached_tokens or 0
+    uncached = counts.prompt_tokens - cached
     if uncached < 0:
         return None
-    written = min(cached.cache_write_tokens or 0, uncached)
-    usage = Usage(
+    written = min(details.cache_write_tokens or 0, uncached)
+    return Usage(
         input=uncached - written,
         # Some hosts count reasoning, which they bill as output, only in the total.
         output=max(counts.completion_tokens, (counts.total_tokens or 0) - counts.prompt_tokens),
-        cache_read=cached.cached_tokens or 0,
+        cache_read=cached,
         cache_write=written,
     )
-    return replies.believable(usage, message)

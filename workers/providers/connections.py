@@ -28,6 +28,7 @@ MAX_RESPONSE_BYTES = 32 * 2**20
 CONNECT_SECONDS = 4
 # Many servers close an idle connection after 5 s. A request that crosses that close looks like a lost call.
 IDLE_SECONDS = 4
+KEEP_ALIVE_SECONDS = 30
 
 # The SDKs add headers from the environment, which are meant for their own vendor or for another program.
 _SDK_HEADERS = ("content-length", "anthropic-version")
@@ -55,6 +56,7 @@ class Connections:
         self._errors = (sdk_error, httpx2.HTTPError, OSError)
         self._access = access
         self._headers = {
+            **access.headers,
             "Host": httpx2.URL(settings.base_url).netloc.decode(),
             "Accept": "application/json",
             "Accept-Encoding": "identity",
@@ -216,6 +218,7 @@ class _Connection:
         if event.endswith((".connect_tcp.complete", ".start_tls.complete")):
             self._socket = details["return_value"].get_extra_info("socket")
             self._watch(self._socket)
+            _keep_alive(self._socket)
         elif event.endswith(".send_request_body.started"):
             self._tunnelling = details["request"].method == b"CONNECT"
         elif event.endswith(".send_request_body.complete"):
@@ -242,6 +245,21 @@ class _Bounded(httpx2.SyncByteStream):
 
     def close(self) -> None:
         self._stream.close()
+
+
+def _keep_alive(connection: socket.socket | None) -> None:
+    """A NAT or a load balancer forgets a connection that is silent while a model writes a long reply.
+
+    The client's own option for this needs a transport of ours, with which it would ignore `HTTPS_PROXY`.
+    """
+    if connection is None:
+        return
+    with suppress(OSError):
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        # macOS calls the first of these TCP_KEEPALIVE.
+        for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE", "TCP_KEEPINTVL"):
+            if hasattr(socket, name):
+                connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), KEEP_ALIVE_SECONDS)
 
 
 @cache

@@ -9,7 +9,7 @@ def offer_of(name: str, provider: ProviderSettings) -> Offer:
     return Offer(
         name=name,
         kind=provider.kind,
-        api=provider.wire,
+        api=provider.api,
         deployments=provider.deployments,
         list_provider=provider.list_provider,
         prices=provider.prices,

@@ -17,12 +17,13 @@ _MOST_LEARNED = 64
 
 
 class Redactor:
-    def __init__(self, key: str | None, *, signs: bool = False) -> None:
-        self._key_forms = self._forms = _forms(key) if key else set()
+    def __init__(self, key: str | None, *headers: str, signs: bool = False) -> None:
+        """`headers` are the values of secret headers. A server may echo one without its `Bearer`."""
+        parts = {part for value in headers for part in (value, value.split()[-1]) if _looks_secret(part)}
+        self._key_forms = self._forms = set[str]().union(*map(_forms, [key, *parts] if key else parts))
         self._learned: list[str] = []
         self._signs = signs
-        # Local servers take a word such as `ollama` for a key. Masking that would change a model's answers.
-        self._is_secret = key is not None and (len(key) >= 12 or (len(key) >= 8 and not key.isalpha()))
+        self._is_secret = bool(parts) or _looks_secret(key or "")
 
     def learn(self, *secrets: str | None) -> None:
         """Mask these too. One thread may call this while others mask."""
@@ -52,6 +53,11 @@ class Redactor:
         for form in self._forms:
             text = text.replace(form, _MASK)
         return _SIGNATURE.sub(_MASK, text) if self._signs else text
+
+
+def _looks_secret(text: str) -> bool:
+    """Local servers take a word such as `ollama` for a key. Masking that would change a model's answers."""
+    return len(text) >= 12 or (len(text) >= 8 and not text.isalpha())
 
 
 def _forms(key: str) -> set[str]:

@@ -1,21 +1,16 @@
-"""The provider for each wire format."""
+"""The client for each wire format."""
 
+from workers.providers.fitting import FittingProvider
 from workers.providers.provider import Provider
 from workers.settings import ProviderSettings
 
 
 def open_provider(settings: ProviderSettings) -> Provider:
     # Each SDK takes a second or more to import.
-    match settings.wire:
-        case "messages":
-            from workers.providers.anthropic_messages import AnthropicMessages
+    if settings.wire == "messages":
+        from workers.providers.anthropic_messages import AnthropicClient
 
-            return AnthropicMessages(settings)
-        case "chat":
-            from workers.providers.chat_completions import ChatCompletions
+        return FittingProvider(settings, AnthropicClient(settings))
+    from workers.providers.openai_client import OpenAiClient
 
-            return ChatCompletions(settings)
-        case "responses":
-            from workers.providers.responses import Responses
-
-            return Responses(settings)
+    return FittingProvider(settings, OpenAiClient(settings))

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, StrictInt
 
-from orchestrator.calls.messages import Message, Stop, ToolCall, Usage
+from orchestrator.calls.messages import Message, ToolCall, Usage
 from orchestrator.text import dump_json, load_json
 
 Count = Annotated[StrictInt, Field(ge=0, le=100_000_000)]
@@ -28,16 +28,6 @@ def tool_calls_of(
     return tuple(calls)
 
 
-def reconcile(stop: Stop, calls: tuple[ToolCall, ...]) -> tuple[Stop, tuple[ToolCall, ...]]:
-    """Servers mix up `end` and `tool_calls`. The calls of a reply that was withdrawn must not run.
-
-    Those of one that was cut short stay, for the trial to fail on.
-    """
-    if stop in ("end", "tool_calls"):
-        return "tool_calls" if calls else "end", calls
-    return stop, calls if stop in ("pause", "length") else ()
-
-
 def arguments_object(text: str) -> dict[str, Any] | None:
     try:
         value = load_json(text)
@@ -55,7 +45,7 @@ def sendable_arguments(text: str) -> str:
     return dump_json(wrapped_arguments(text)) if arguments_object(text) is None else text
 
 
-def believable(usage: Usage, message: Message) -> Usage | None:
+def believable(usage: Usage | None, message: Message) -> Usage | None:
     """Servers that do not count report zeros, which would price a call at nothing."""
     wrote = message.content or message.tool_calls
-    return None if usage.prompt == 0 or (wrote and usage.output == 0) else usage
+    return None if usage is None or usage.prompt == 0 or (wrote and usage.output == 0) else usage

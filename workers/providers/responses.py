@@ -1,65 +1,26 @@
 """OpenAI's Responses API, with nothing stored: reasoning comes back encrypted, and is sent again."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from pydantic import BaseModel
 
-from orchestrator.calls.messages import Message, Reply, Request, Stop, Usage
-from orchestrator.providers.model_settings import ModelSettings
-from workers.blame import CallError, Ending
-from workers.interrupt import Interrupt
-from workers.providers import files, replies
-from workers.providers.chat_completions import ChatCompletions, usage_of
-from workers.providers.schemas import openai_format
-from workers.settings import ProviderSettings
+from orchestrator.calls.messages import Message, Reply, Request
+from workers.providers import chat_completions, files, finish_reasons, replies
+from workers.providers.provider import Call
 
 NATIVE = "responses"
-
-_LEAST_OUTPUT_LIMIT = 16
-_INCOMPLETE: dict[str | None, Stop] = {"max_output_tokens": "length", "content_filter": "refusal"}
-
-
-class Responses(ChatCompletions):
-    """The same servers, keys, errors and embeddings as Chat Completions."""
-
-    def __init__(self, settings: ProviderSettings) -> None:
-        super().__init__(settings)
-        self._without_reasoning: set[str] = set()
-
-    def _chat(
-        self,
-        request: Request,
-        settings: ModelSettings,
-        max_tokens: int,
-        headers: Mapping[str, str],
-        interrupt: Interrupt,
-    ) -> Reply:
-        if max_tokens < min(_LEAST_OUTPUT_LIMIT, settings.max_tokens):
-            # The server would reject this limit, and a trial that met its cost cap would end as an error.
-            return Reply(message=Message(role="assistant"), stop="length", usage=Usage())
-        body = _body(request, settings, max_tokens) | self._tier
-        if settings.name not in self._without_reasoning:
-            body["include"] = ["reasoning.encrypted_content"]
-        response = self._connections.post("/responses", body, headers, interrupt)
-        if (
-            "include" in body
-            and response.status_code == 400
-            and "Encrypted content is not supported" in response.text
-        ):
-            self._without_reasoning.add(settings.name)
-            raise CallError(
-                Ending.CORRECTED, "HTTP 400: this model has no reasoning to include", retry_after=0
-            )
-        return self._read(response, max_tokens, lambda got: _reply(_Response.model_validate(got), request))
+PHASES = "responses_phases"
+"""A reply's texts, each with its `phase`, which the model needs back to tell commentary from answers."""
 
 
-def _body(request: Request, settings: ModelSettings, max_tokens: int) -> dict[str, object]:
+def body_of(call: Call) -> dict[str, object]:
+    request, settings = call.request, call.settings
     options = request.options
     body: dict[str, object] = {
         "model": settings.name,
-        "input": [item for message in request.messages for item in _items(message)],
-        "max_output_tokens": max_tokens,
+        "input": [item for message in chat_completions.instructed(call) for item in _items(message)],
+        "max_output_tokens": call.max_tokens,
         "store": False,
         "temperature": settings.temperature,
         "top_p": settings.top_p,
@@ -71,10 +32,8 @@ def _body(request: Request, settings: ModelSettings, max_tokens: int) -> dict[st
         body["parallel_tool_calls"] = settings.parallel_tool_calls
         forced = options.forced_tool
         body["tool_choice"] = {"type": "function", "name": forced} if forced else options.tool_choice
-    if request.output_schema is not None:
-        body["text"] = {
-            "format": {"type": "json_schema", **openai_format(request.output_schema, options.output)}
-        }
+    if named := chat_completions.format_of(call):
+        body["text"] = {"format": {"type": "json_schema", **named}}
     elif options.json_mode:
         body["text"] = {"format": {"type": "json_object"}}
     return {name: value for name, value in body.items() if value is not None}
@@ -96,6 +55,8 @@ def _items(message: Message) -> Iterator[dict[str, object]]:
     if message.attachments:
         text = [{"type": "input_text", "text": message.content}] if message.content.strip() else []
         yield {"role": message.role, "content": [*map(files.responses_part, message.attachments), *text]}
+    elif phased := list(phased_texts(message)):
+        yield from ({"role": "assistant", "content": text} | phase for text, phase in phased)
     elif message.content or not message.tool_calls:
         yield {"role": message.role, "content": message.content}
     for call in message.tool_calls:
@@ -106,6 +67,17 @@ def _items(message: Message) -> Iterator[dict[str, object]]:
             "name": call.name or "unnamed",
             "arguments": arguments,
         }
+
+
+def phased_texts(message: Message) -> Iterator[tuple[str, dict[str, object]]]:
+    """Each text of a reply, with the member that gives its phase, if it has one."""
+    texts = (message.native or {}).get(PHASES) if message.role == "assistant" else None
+    for each in texts if isinstance(texts, list) else ():
+        if isinstance(each, dict) and isinstance(text := each.get("text"), str):
+            yield (
+                text,
+                {"phase": each["phase"]} if each.get("phase") in ("commentary", "final_answer") else {},
+            )
 
 
 class _Part(BaseModel):
@@ -124,6 +96,10 @@ class _Item(BaseModel):
     summary: list[Any] | None = None
     encrypted_content: str | None = None
 
+    @property
+    def text(self) -> str:
+        return "".join(part.text or part.refusal for part in self.content or ())
+
 
 class _Incomplete(BaseModel):
     reason: str | None = None
@@ -137,21 +113,17 @@ class _Response(BaseModel):
     model: str | None = None
 
 
-def _reply(response: _Response, request: Request) -> Reply:
+def reply_of(document: object, request: Request) -> Reply:
+    response = _Response.model_validate(document)
     reason = response.incomplete_details.reason if response.incomplete_details else None
-    stop: Stop | None = "end" if response.status == "completed" else _INCOMPLETE.get(reason)
-    if stop is None:
-        raise ValueError("the server did not finish")
+    stop = finish_reasons.stop_of(reason or response.status)
     said = [item for item in response.output if item.type == "message"]
     # A model's commentary on its way to an answer would spoil that answer's JSON.
-    said = [item for item in said if item.phase == "final_answer"] or said
-    parts = [part for item in said for part in item.content or ()]
+    answer = [item for item in said if item.phase == "final_answer"] or said
+    if any(part.refusal for item in answer for part in item.content or ()):
+        stop = "refusal"
     written = (
         (item.call_id, item.name, item.arguments) for item in response.output if item.type == "function_call"
-    )
-    stop, calls = replies.reconcile(
-        "refusal" if any(part.refusal for part in parts) else stop,
-        replies.tool_calls_of(written, len(request.messages)),
     )
     reasoning: list[Any] = [
         {
@@ -163,14 +135,17 @@ def _reply(response: _Response, request: Request) -> Reply:
         for item in response.output
         if item.type == "reasoning" and item.encrypted_content
     ]
+    native: dict[str, Any] = {NATIVE: reasoning} if reasoning else {}
+    if any(item.phase for item in said):
+        native[PHASES] = [{"phase": item.phase, "text": item.text} for item in said]
     message = Message(
         role="assistant",
-        content="".join(part.text or part.refusal for part in parts),
-        tool_calls=calls,
-        native={NATIVE: reasoning} if reasoning else None,
+        content="".join(item.text for item in answer),
+        tool_calls=finish_reasons.usable_calls(stop, replies.tool_calls_of(written, len(request.messages))),
+        native=native or None,
     )
-    counts = response.usage if isinstance(response.usage, dict) else {}
-    renamed = {
-        name.replace("input", "prompt").replace("output", "completion"): counts[name] for name in counts
-    }
-    return Reply(message=message, stop=stop, usage=usage_of(renamed, message), served_model=response.model)
+    usage = replies.believable(chat_completions.usage_of(response.usage), message)
+    reasoned = any(item.type == "reasoning" for item in response.output)
+    reasoned = reasoned or chat_completions.counts_reasoning(response.usage)
+    stop = finish_reasons.settled(stop, message, usage, reasoned=reasoned)
+    return Reply(message=message, stop=stop, usage=usage, served_model=response.model)

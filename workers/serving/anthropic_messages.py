@@ -69,10 +69,10 @@ def _schema(fields: Fields, name: str) -> Document | None:
 def _thinking(body: Fields) -> int | str | None:
     with body.within("thinking") as thinking:
         thinking.skip("display")
-        kind = thinking.only("type", "enabled", "adaptive", "disabled")
+        kind = thinking.only("type", "enabled", "adaptive", "disabled", "between_tools")
         if kind == "enabled":
             return thinking.need("budget_tokens", int)
-        return "adaptive" if kind == "adaptive" else None
+        return "disabled" if kind == "between_tools" else str(kind) if kind else None
 
 
 class _Reader:

@@ -6,11 +6,11 @@ from functools import partial
 from itertools import groupby
 
 from orchestrator.calls.messages import Attachment, Message, Options, Reply, Request, Tool, ToolCall, Usage
+from workers.providers.responses import NATIVE, PHASES, phased_texts
 from workers.serving import exchange, images, openai_parts
 from workers.serving.exchange import Document, Incoming, Served
 from workers.serving.fields import Fields
 
-_NATIVE = "responses"
 _STATELESS = "the gateway stores no responses; send the whole conversation as `input`"
 _INCOMPLETE = {"length": "max_output_tokens", "context": "max_output_tokens", "refusal": "content_filter"}
 
@@ -85,11 +85,15 @@ def _input(body: Fields) -> Iterator[Message]:
             yield from messages
             continue
         reasoning = [part for part in parts if isinstance(part, dict) and part["encrypted_content"]]
+        native: Document = {NATIVE: reasoning} if reasoning else {}
+        texts = [text for message in messages for text in phased_texts(message)]
+        if any(phase for _, phase in texts):
+            native[PHASES] = [{"text": text} | phase for text, phase in texts]
         yield Message(
             role="assistant",
             content="\n".join(message.content for message in messages if message.content),
             tool_calls=tuple(call for message in messages for call in message.tool_calls),
-            native={_NATIVE: reasoning} if reasoning else None,
+            native=native or None,
         )
 
 
@@ -102,9 +106,10 @@ def _item(item: Fields) -> Message | Document:
             role = item.need("role", str)
             if role not in openai_parts.ROLES:
                 item.unknown("role", role)
-            item.skip("phase")
+            phase = item.only("phase", "commentary", "final_answer")
             text, files = _content(item, "content", takes_images=role == "user")
-            return Message(role=openai_parts.ROLES[role], content=text, attachments=files)
+            native = {PHASES: [{"phase": phase, "text": text}]} if role == "assistant" else None
+            return Message(role=openai_parts.ROLES[role], content=text, attachments=files, native=native)
         case "function_call":
             item.skip("parsed_arguments")
             name, arguments = item.need("name", str), item.get("arguments", str) or "{}"
@@ -163,7 +168,7 @@ def _render(echo: Document, streamed: bool, reply: Reply) -> Served:
 
 
 def _output(message: Message, status: str) -> Iterator[Document]:
-    native = (message.native or {}).get(_NATIVE)
+    native = (message.native or {}).get(NATIVE)
     if isinstance(native, list):
         yield from (item for item in native if isinstance(item, dict))
     if message.content or not message.tool_calls:
@@ -174,7 +179,7 @@ def _output(message: Message, status: str) -> Iterator[Document]:
             "role": "assistant",
             "status": status,
             "content": [part],
-        }
+        } | next((phase for _, phase in reversed(list(phased_texts(message)))), {})
     for call in message.tool_calls:
         yield {
             "type": "function_call",

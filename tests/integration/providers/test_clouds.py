@@ -10,15 +10,15 @@ from openai.types.responses import ResponseError
 from pydantic import ValidationError
 
 from orchestrator.calls.messages import Message, Tool, Usage
-from orchestrator.providers.kinds import unsupported_settings
 from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.providers.price_list import offered_price
+from orchestrator.providers.unsupported import unsupported_settings
 from tests.integration.providers.conftest import KEY, raising
 from tests.integration.providers.test_faults import START, error, fault
 from tests.model_server import Drop, Raw, Say, bedrock_frame, bedrock_stream
 from workers.blame import CallError
 from workers.interrupt import Interrupt
-from workers.providers import chat_completions
+from workers.providers import openai_client
 from workers.providers.offers import offer_of
 from workers.settings import ProviderSettings
 
@@ -159,7 +159,7 @@ def test_each_error_that_the_sdk_lists_for_a_response_is_retried_only_if_that_ca
 def test_only_openai_itself_is_asked_for_the_tier_that_the_price_is_for(model, monkeypatch):
     model.ask()
     assert "service_tier" not in model.seen.body
-    monkeypatch.setattr(chat_completions, "list_provider_at", lambda url: "openai")
+    monkeypatch.setattr(openai_client, "list_provider_at", lambda url: "openai")
     model.open()
     model.ask()
     assert model.seen.body["service_tier"] == "default"
@@ -208,7 +208,7 @@ def test_an_embedding_model_has_its_price_in_any_step():
 
 def test_a_setting_is_judged_by_the_api_that_would_carry_it():
     settings = ModelSettings(model="a/b", seed=1, stop=("x",), cache="5m")
-    found = [unsupported_settings("azure", settings, api) for api in (None, "responses", "messages")]
+    found = [list(unsupported_settings("azure", settings, api)) for api in (None, "responses", "messages")]
     assert found == [["cache"], ["seed", "stop", "cache"], ["seed"]]
 
 

@@ -168,7 +168,8 @@ def test_an_error_in_a_stream_is_billed_once_the_message_has_begun(model):
 
 @only_anthropic
 def test_a_stream_without_its_final_count_has_no_usage(model):
-    assert model.get(Raw(200, sse(START, FINISH, STOP), STREAM)).usage is None
+    text = {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": "Hi"}}
+    assert model.get(Raw(200, sse(START, text, FINISH, STOP), STREAM)).usage is None
 
 
 def test_a_response_is_bounded(model, monkeypatch):

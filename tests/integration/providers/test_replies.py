@@ -262,7 +262,7 @@ def test_reasoning_that_a_host_counts_only_in_the_total_is_output(model):
 @only_openai
 def test_the_dialects_of_compatible_servers_are_understood(model):
     parts = [{"type": "thinking", "thinking": []}, {"type": "text", "text": "Hi"}]
-    assert model.get(completion({"content": parts}, None)).message.content == "Hi"
+    assert model.get(completion({"content": parts}, "eos")).message.content == "Hi"
     assert model.get(completion({"content": None, "refusal": "No"})).stop == "refusal"
     call = {"function": {"name": "look", "arguments": {"z": 1}}, "extra_content": {"signature": "s"}}
     reply = model.get(completion({"tool_calls": [call]}))
