@@ -99,7 +99,9 @@ def test_a_spent_budget_keeps_its_drafts_and_the_job_is_in_no_measure(service, m
     (path := tmp_path / "done.csv").write_text(f"Input;What was done\n{rows}")
     model.handler = replying(output_tokens=4000)
 
-    text = trialyard("draft", "sparing", path, "--model=claude/m", "--budget-usd=0.1", code=3)
+    text = trialyard(
+        "draft", "sparing", path, "--model=claude/m", "--max-tokens=4096", "--budget-usd=0.1", code=3
+    )
 
     assert billed(model.requests) <= Decimal("0.1")
     assert "skipped: the budget was spent" in text

@@ -131,7 +131,8 @@ def test_a_judge_is_outside_the_trials_cap_and_inside_the_budget(service, model)
     model.handler = lambda seen: (
         Say(json.dumps(PASS), output_tokens=4000) if seen.step == "judge" else "Soon."
     )
-    report = service.run(graded_by(service, JUDGE, count=5), caps={"usd": "0.01"}, budget_usd="0.1")
+    settings = {"model": "local/m", "max_tokens": 4096}
+    report = service.run(graded_by(service, JUDGE, count=5), settings, caps={"usd": "0.01"}, budget_usd="0.1")
     assert (report["trials"]["passed"], report["trials"]["failed"], report["stop"]["kind"]) == (
         2,
         0,

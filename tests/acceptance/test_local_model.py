@@ -6,9 +6,11 @@ from contextlib import ExitStack
 import jsonschema
 import pytest
 
+from tests.acceptance.test_newest_models import submit_sample
 from tests.beds.local_model import WINDOW, grammar_for, serving
 from tests.conftest import CHECKOUT
 from tests.service import INPUT_PRICE, OUTPUT_PRICE, Service, jsonl
+from trialyard import samples
 
 pytestmark = [pytest.mark.heavy, pytest.mark.parametrize("kind", ["openai", "anthropic"])]
 
@@ -110,3 +112,13 @@ def test_the_intake_pipeline_fills_in_forms_that_are_graded_field_by_field(servi
     for trial in whole:
         marked = {mark["field"] for mark in trial["grades"][0]["fields"] if mark["verdict"]}
         assert marked == {"is_request", *schema_of("extract")["properties"]}
+
+
+@pytest.mark.parametrize(("sample", "case"), [(samples.RETURNS, "return-boots"), (samples.INTAKE, "cement")])
+def test_the_demos_agent_and_pipeline_run_with_no_option_set(service, kind, sample, case):
+    report = service.finish(submit_sample(service, sample, f"{kind}/smol", cases=[case], trials=1))
+    (trial,) = service.details(report["job_id"])
+    # So small a model may also be unable to play the customer, which is an error and not the agent's failure.
+    assert trial["status"] in ("passed", "failed") or trial["category"] == "customer", trial["cause"]
+    assert trial["calls"]
+    assert all(call["state"] in ("answered", "unusable") for call in trial["calls"])

@@ -4,10 +4,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from orchestrator.calls.messages import Message, Request
+from orchestrator.calls.messages import Message, Options, Request
 from orchestrator.providers.model_settings import ModelSettings
 from tests.model_server import ModelServer
-from workers.blame import CallError
+from workers.blame import CallError, Ending
 from workers.interrupt import Interrupt
 from workers.providers.registry import open_provider
 from workers.settings import ProviderSettings
@@ -43,6 +43,7 @@ class Caller:
         self.kind = kind
         self.server = server
         self.provider = None
+        self.name = "org/model"
 
     def open(self, url=None, **settings):
         self.close()
@@ -58,14 +59,25 @@ class Caller:
             self.provider.close()
 
     def ask(self, *messages, tools=(), schema=None, limit=100, headers=None, interrupt=None, **settings):
+        options = settings.pop("options", Options())
         messages = messages or [Message(role="user", content="Hello")]
         return self.provider.complete(
-            Request(messages=messages, tools=tools, output_schema=schema),
-            ModelSettings(model="local/org/model", **settings),
+            Request(messages=messages, tools=tools, output_schema=schema, options=options),
+            ModelSettings(model=f"local/{self.name}", **settings),
             max_tokens=limit,
             headers=headers or {},
             interrupt=interrupt or Interrupt(),
         )
+
+    def ask_again_if_corrected(self, *messages, **options):
+        """As the gateway does, once a server has said how it wants the request."""
+        for _ in range(3):
+            try:
+                return self.ask(*messages, **options)
+            except CallError as error:
+                if error.ending is not Ending.CORRECTED:
+                    raise
+        raise AssertionError("the corrections do not end")
 
     def get(self, answer, *messages, **options):
         self.server.handler = lambda seen: answer
