@@ -1,6 +1,7 @@
 """The FastAPI application."""
 
 import asyncio
+import time
 from importlib.metadata import version
 from typing import Any
 
@@ -8,6 +9,7 @@ import sqlalchemy as sa
 from fastapi import Depends, FastAPI
 
 from api.auditing import Concluding, begin_entry
+from api.first_worker import wait_for_first_worker
 from api.guard import Guard
 from api.problems import ProblemDocument, answer_with_problems
 from api.routes import (
@@ -44,10 +46,11 @@ def create_app(engine: sa.Engine) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         responses=_REFUSALS,
-        dependencies=[Depends(begin_entry)],
+        dependencies=[Depends(begin_entry), Depends(wait_for_first_worker)],
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.engine = engine
+    app.state.started_at = time.monotonic()
     app.state.upload_turns = asyncio.Semaphore(_UPLOADS_AT_ONCE)
     app.add_middleware(Concluding, engine=engine)
     app.add_middleware(Guard, engine=engine)

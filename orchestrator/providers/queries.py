@@ -1,6 +1,7 @@
 """The providers that a job may name."""
 
 from collections.abc import Collection
+from datetime import timedelta
 
 import sqlalchemy as sa
 
@@ -8,7 +9,18 @@ from orchestrator.access.caller import Caller
 from orchestrator.errors import BadInputError, UnavailableError
 from orchestrator.jobs.views import ProviderView
 from orchestrator.providers.catalogue import Offer
-from orchestrator.work import processes
+from orchestrator.work import processes, tables
+
+FIRST_WORKER_SECONDS = 55
+"""How long a request waits for the first worker. Many load balancers give up after 60 seconds."""
+
+
+def has_published(db: sa.Connection, *, within: float | None = None) -> bool:
+    """Says whether any worker is known, or any that was alive within so many seconds."""
+    workers = sa.exists().where(tables.processes.c.role == "worker")
+    if within is not None:
+        workers = workers.where(tables.processes.c.alive_until > sa.func.now() - timedelta(seconds=within))
+    return bool(db.scalar(sa.select(workers)))
 
 
 def published(db: sa.Connection) -> dict[str, Offer]:
