@@ -24,7 +24,8 @@ async def begin_entry(request: Request) -> None:
     """A dependency of every route. A page's caller is known only later, from the session."""
     if caller := getattr(request.state, "caller", None):
         is_json = request.headers.get("content-type", "").startswith("application/json")
-        await record(request, caller, (await request.body()).decode(errors="replace") if is_json else None)
+        body = await request.body() if is_json and request.method not in ("GET", "HEAD") else None
+        await record(request, caller, None if body is None else body.decode(errors="replace"))
 
 
 async def record(request: Request, caller: Caller, body: str | None) -> None:

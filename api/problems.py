@@ -20,6 +20,7 @@ from orchestrator.text import dump_json, load_json
 log = structlog.get_logger()
 
 MEDIA_TYPE = "application/problem+json"
+OUTAGE_DETAIL = "the database is unavailable"
 
 _STATUSES: dict[type[errors.RefusalError], int] = {
     errors.TooLargeError: 413,
@@ -58,7 +59,7 @@ def refusal(error: errors.RefusalError) -> Response:
 
 
 def outage() -> Response:
-    return problem(503, "the database is unavailable", headers={"Retry-After": "1"})
+    return problem(503, OUTAGE_DETAIL, headers={"Retry-After": "1"})
 
 
 def answer_with_problems(app: FastAPI) -> None:

@@ -2,6 +2,7 @@
 
 import hmac
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 from urllib.parse import quote, urlencode, urlsplit
 
@@ -9,11 +10,13 @@ from fastapi import Depends, FastAPI, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse, Response
 from starlette.datastructures import FormData, MutableHeaders
+from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from api import auditing
-from api.guard import bounded, check_address, takes_token
+from api.guard import READS, check_address, guarded, takes_token
 from api.problems import refusal
+from api.roles import require_role
 from orchestrator.access import sessions
 from orchestrator.access.caller import Caller
 from orchestrator.access.settings import SignIn
@@ -22,7 +25,6 @@ from orchestrator.text import dump_json
 
 SESSION_COOKIE = "trialyard_session"
 
-_READS = ("GET", "HEAD")
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
@@ -48,7 +50,10 @@ class _NoSessionError(Exception):
     pass
 
 
-async def _visitor(request: Request) -> SignedIn:
+async def _signed_in(request: Request) -> SignedIn:
+    known: SignedIn | None = getattr(request.state, "visitor", None)
+    if known:
+        return known
     secret = read_cookie(request, SESSION_COOKIE)
     if not secret:
         raise _NoSessionError
@@ -65,10 +70,29 @@ async def _visitor(request: Request) -> SignedIn:
     csrf_token = hmac.new(secret.encode(), b"csrf", "sha256").hexdigest()
     visitor = SignedIn(standing.caller, csrf_token, standing.name, standing.projects)
     request.state.visitor = visitor
-    posted = None
-    if request.method not in _READS:
+    return visitor
+
+
+async def _admit_form(request: Request) -> None:
+    """FastAPI reads a route's form before it runs the route's dependencies, so this comes first."""
+    action = getattr(request.scope.get("route"), "name", None)
+    if action in (None, "sign_in"):
+        return
+    try:
+        await require_role(request, (await _signed_in(request)).caller)
+    except _NoSessionError as error:
+        raise HTTPException(
+            303, headers={"Location": _to_sign_in(request, error).headers["location"]}
+        ) from None
+
+
+async def _visitor(request: Request) -> SignedIn:
+    visitor, posted = await _signed_in(request), None
+    if request.method not in READS:
         form = await request.form()
-        if not hmac.compare_digest(str(form.get("csrf")).encode(errors="replace"), csrf_token.encode()):
+        if not hmac.compare_digest(
+            str(form.get("csrf")).encode(errors="replace"), visitor.csrf_token.encode()
+        ):
             raise ForbiddenError("this form is from another site or an earlier session; load its page again")
         posted = _fields(form)
     await auditing.record(request, visitor.caller, posted)
@@ -114,7 +138,7 @@ def protect(app: FastAPI) -> None:
 
 
 def _to_sign_in(request: Request, _: Exception) -> Response:
-    if request.method in _READS:
+    if request.method in READS:
         path = quote(request.scope["raw_path"].partition(b"?")[0], safe="/%@")
         query = request.scope["query_string"].decode("latin-1")
     else:
@@ -146,4 +170,4 @@ class _Protection:
             check_address(scope)
         except BadInputError as error:
             return await refusal(error)(scope, receive, sending)
-        return await self._app(scope, bounded(scope, receive), sending)
+        return await self._app(scope, guarded(scope, receive, partial(_admit_form, Request(scope))), sending)
