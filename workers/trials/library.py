@@ -1,10 +1,8 @@
 """What a worker keeps in memory of the jobs and test sets that it is running."""
 
 import marshal
-import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import TypeVar
 
 import sqlalchemy as sa
@@ -19,11 +17,15 @@ from orchestrator.testsets.reading import HEALTH
 from orchestrator.testsets.store import ENVIRONMENT_FOLDER, StoredTestSet, clock_files, starting_state
 from orchestrator.versions import store as versions
 from workers.inside.environment import PACKED_STATE
-from workers.sandbox.backend import Bundle
+from workers.sandbox.backend import MB, Bundle
 from workers.trials.bundling import pipeline_bundle
+from workers.trials.memory_cache import MemoryCache, deep_size
 
 K = TypeVar("K")
 V = TypeVar("V")
+
+_MAX_BYTES = 64 * MB
+_LARGE_READ_BYTES = 4 * MB
 
 
 @dataclass(frozen=True)
@@ -42,23 +44,46 @@ class LoadedJob:
 
 
 class Library:
-    def __init__(self, engine: sa.Engine) -> None:
+    def __init__(self, engine: sa.Engine, max_bytes: int = _MAX_BYTES) -> None:
         self._engine = engine
-        self._job = _remembering(engine, _load_job, 256)
-        self.test_set = _remembering(engine, _load_test_set, 16)
-        self.grader_files = _remembering(engine, _load_grader_files, 16)
-        self.health_files = _remembering(engine, _load_health_files, 16)
+        self._cache = MemoryCache(max_bytes)
 
     def job(self, job_id: str, revision: int) -> LoadedJob:
         """Grading again can change the judge, so each revision is loaded afresh."""
-        return self._job((job_id, revision))
+        return self._get(_load_job, (job_id, revision))
+
+    def test_set(self, version_id: int) -> LoadedTestSet:
+        return self._get(_load_test_set, version_id)
+
+    def grader_files(self, version_id: int) -> Bundle:
+        return self._get(_load_grader_files, version_id, owner=(_load_test_set, version_id))
+
+    def health_files(self, version_id: int) -> Bundle:
+        return self._get(_load_health_files, version_id, owner=(_load_test_set, version_id))
 
     def with_bytes(self, files: Iterable[Attachment]) -> tuple[Attachment, ...]:
         def filled(file: Attachment) -> Attachment:
             with statement(self._engine) as db:
-                return file.model_copy(update={"data": versions.load_blob(db, file.hash)})
+                data = versions.load_blob(db, file.hash)
+                _close_after_large_read(db, len(data))
+            return file.model_copy(update={"data": data})
 
         return tuple(map(filled, files))
+
+    def _get(self, load: Callable[[sa.Connection, K], V], key: K, owner: Hashable = None) -> V:
+        def loaded() -> tuple[V, int]:
+            with statement(self._engine) as db:
+                value = load(db, key)
+                _close_after_large_read(db, size := deep_size(value))
+            return value, size
+
+        return self._cache.get((load, key), loaded, owner=owner)
+
+
+def _close_after_large_read(db: sa.Connection, size: int) -> None:
+    """A connection of libpq keeps a buffer of the size of its largest row for as long as it is open."""
+    if size > _LARGE_READ_BYTES:
+        db.invalidate()
 
 
 def _load_job(db: sa.Connection, key: tuple[str, int]) -> LoadedJob:
@@ -116,19 +141,3 @@ def _packed(state: JsonValue) -> bytes:
 
     # Every Python 3 that a sandbox may have reads format 4.
     return marshal.dumps(shared(state), 4)
-
-
-def _remembering(engine: sa.Engine, load: Callable[[sa.Connection, K], V], size: int) -> Callable[[K], V]:
-    # The lock keeps a new job's first trials from each loading a large state at once.
-    lock = threading.Lock()
-
-    @lru_cache(size)
-    def loaded(key: K) -> V:
-        with statement(engine) as db:
-            return load(db, key)
-
-    def get(key: K) -> V:
-        with lock:
-            return loaded(key)
-
-    return get
