@@ -71,6 +71,15 @@ class HostRequest(Value):
     received_bytes: int = 0
 
 
+class Trouble(Value):
+    """What a host, a provider or the gateway did to a program. A trial that fails after it is an error."""
+
+    category: str
+    cause: str
+    retry: bool
+    """Whether another attempt could fare better."""
+
+
 class StepRun(Value):
     name: str
     skipped: bool = False
@@ -88,6 +97,7 @@ class StepRun(Value):
     """The end of what a program printed."""
     requests: tuple[HostRequest, ...] = ()
     """The first of a program's requests to other hosts. The worker's log has them all."""
+    trouble: Trouble | None = Field(default=None, exclude_if=lambda trouble: trouble is None)
     inherited: bool = False
     """Taken from another job's trial, and not run or paid for again."""
 

@@ -9,7 +9,7 @@ from decimal import Decimal
 
 import pytest
 
-from tests.model_server import Raw, Say
+from tests.model_server import ModelServer, Raw, Say
 from tests.service import KEY, adding, billed, eventually, jsonl, ok
 
 pytestmark = pytest.mark.slow
@@ -99,12 +99,48 @@ def test_a_call_is_marked_by_header_name_or_map_and_the_job_chooses_its_model(se
         ("raise SystemExit(1)", ("error", "unsupported_setting")),
         ("give('no')", ("error", "unsupported_setting")),
         ("give(ask('Hi'))", ("passed", None)),
+        ("ask('Hi'); raise SystemExit(1)", ("error", "unsupported_setting")),
     ],
 )
 def test_a_setting_that_the_model_lacks_is_not_the_model_s_failure(service, model, then, ending):
     trial, _ = run(service, f"ask('Hi', seed=1)\n{then}", models={"default": "claude/m"})
     assert (trial["status"], trial["category"]) == ending
     assert ending[0] == "passed" or "seed" in trial["cause"]
+
+
+@pytest.mark.parametrize(
+    ("refused", "ending"),
+    [
+        ("ask('Hi', logprobs=True)", ("error", "unsupported_setting")),
+        (
+            "post(os.environ['OPENAI_BASE_URL'] + '/models', None, method='GET')",
+            ("error", "unsupported_setting"),
+        ),
+        ("ask('Hi' * 8_000_000)", ("error", "unsupported_setting")),
+        ("ask([{'content': 'Hi'}])", ("failed", "crashed")),
+        ("ask([])", ("failed", "crashed")),
+        ("ask('Hi', max_tokens='many')", ("failed", "crashed")),
+        ("ask('Hi', temperature=-1)", ("failed", "crashed")),
+        ("ask('Hi', headers={'X-Trialyard-Step': 'absent'})", ("failed", "crashed")),
+    ],
+)
+def test_a_crash_after_a_refusal_is_an_error_if_the_limit_was_ours(service, refused, ending):
+    trial, _ = run(service, f"try: {refused}\nexcept OSError: pass\nask('Hi'); raise SystemExit(1)")
+    assert (trial["status"], trial["category"]) == ending, trial["cause"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "then"),
+    [
+        (Say('{"answer": "ye', stop="length"), "give(json.loads(ask('Hi')))"),
+        (Say('{"answer": "ye', stop="length"), "open(os.environ['TRIALYARD_OUTPUT'], 'w').write(ask('Hi'))"),
+        (Say(thinking="Let me see."), "give(json.loads(ask('Hi')))"),
+    ],
+)
+def test_a_program_that_fails_on_a_cut_reply_or_on_thinking_alone_was_truncated(service, model, reply, then):
+    model.handler = lambda seen: reply
+    trial, _ = run(service, then, models={"default": "claude/m"})
+    assert (trial["status"], trial["category"]) == ("failed", "truncated"), trial["cause"]
 
 
 def test_models_are_compared_for_a_step_within_a_program(service, model):
@@ -202,6 +238,51 @@ def test_a_program_that_gives_up_on_a_customer_in_an_outage_has_not_failed(servi
     """
     trial, _ = run(service, source, COMMAND, service.counter(input=None, customer="You want one added."))
     assert (trial["status"], trial["attempts"]) == ("passed", 2), trial["cause"]
+
+
+IMPATIENT = "import socket; socket.setdefaulttimeout(0.5)\n"
+
+
+def test_a_program_that_crashes_on_its_own_timeout_on_a_slow_model_is_an_error(service, model):
+    model.handler = lambda seen: time.sleep(2) or "yes"
+    trial, _ = run(service, IMPATIENT + "give(ask('Hi'))")
+    assert (trial["status"], trial["category"], len(model.requests)) == ("error", "provider", 1)
+    assert "longer timeout" in trial["cause"]
+
+
+def test_one_slow_call_among_quick_ones_is_answered_from_the_journal_in_another_attempt(service, model):
+    model.handler = lambda seen: time.sleep(3 * ("Last" in str(seen.messages))) or "yes"
+    trial, _ = run(service, "ask('First')\n" + IMPATIENT + "give(ask('Last'))")
+    assert (trial["status"], trial["attempts"], len(model.requests)) == ("passed", 2, 2), trial["cause"]
+
+
+def test_a_programs_own_bug_beside_a_call_in_flight_is_still_its_failure(service, model):
+    model.handler = lambda seen: time.sleep(2 if "Slow" in str(seen.messages) else 0.3) or "yes"
+    source = """
+        import threading, time
+        ask("Quick")
+        threading.Thread(target=ask, args=["Slow"], daemon=True).start()
+        time.sleep(0.5)
+        {}["key"]
+    """
+    trial, _ = run(service, source)
+    assert (trial["status"], trial["category"]) == ("failed", "crashed"), trial["cause"]
+
+
+def test_a_program_that_gives_up_in_our_queue_on_every_call_gets_to_its_end(own_service):
+    paced = """
+        [providers.paced]
+        kind = "openai"
+        base_url = "{url}/v1"
+        requests_per_minute = 20
+        prices.m = {{input = 1, output = 1}}
+    """
+    with ModelServer(lambda seen: "yes") as model:
+        _, service = own_service(model.handler, paced.format(url=model.url))
+        source = IMPATIENT + "give([ask(str(number)) for number in range(5)][-1])"
+        trial, _ = run(service, source, models={"default": "paced/m"})
+    assert (trial["status"], len(model.requests)) == ("passed", 5), trial["cause"]
+    assert trial["attempts"] > 3
 
 
 def test_cancelling_ends_a_program_whose_calls_are_in_flight(service, model):

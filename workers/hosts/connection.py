@@ -8,15 +8,19 @@ from contextlib import suppress
 from orchestrator.text import storable
 from orchestrator.trials.record import HostRequest
 from workers import clock
+from workers.blame import Ending
 from workers.hosts import asking
 from workers.hosts.allowed import AllowedHosts, RefusedError, UnreachableError
 from workers.hosts.asking import Asked
+from workers.hosts.faults import Fault, fault_of_status
+from workers.hosts.replies import PlainReply, Reply, TunnelReplies
 from workers.sandbox.frames import Flow, Response
 
 _CHUNK_BYTES = 64 * 1024
 _MAX_HEAD_BYTES = 256 * 1024
 _PATIENCE_SECONDS = 0.1
 _STUCK_SECONDS = 1.0
+_IDLE_SECONDS = 5.0
 _ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 
 News = Flow | Response | UnreachableError
@@ -46,8 +50,24 @@ class Connection:
         self._address: str | None = None
         self._status: int | None = None
         self._sent = self._received = 0
-        self._asked_at = clock.now()
+        self._asked_at = self._sent_at = self._active_at = clock.now()
         self._down = False
+        self._reply: Reply = TunnelReplies() if asked.method == asking.CONNECT else PlainReply()
+        self.fault: Fault | None = None
+        """What the host did wrong after it had taken the connection."""
+        self.longest_silence = 0.0
+        """The longest that it has kept the program waiting for bytes that did come."""
+
+    @property
+    def silence(self) -> float:
+        """For how long the host has owed bytes and sent none."""
+        with self._lock:
+            return clock.now() - self._active_at if self._address and self._reply.is_owed else 0
+
+    @property
+    def dragged(self) -> float:
+        """For how long a reply that is still coming in has been."""
+        return self._active_at - self._sent_at if clock.now() - self._active_at < _IDLE_SECONDS else 0
 
     @property
     def met_outage(self) -> bool:
@@ -71,6 +91,11 @@ class Connection:
 
     def send(self, data: bytes) -> None:
         self._sent += len(data)
+        with self._lock:
+            was_owed = self._reply.is_owed
+            self._reply.sent(data)
+            if self._reply.is_owed and not was_owed:
+                self._sent_at = self._active_at = clock.now()
         self._unsent.put(data)
 
     def close(self) -> None:
@@ -100,9 +125,7 @@ class Connection:
         try:
             if not self._closed.is_set():
                 self._tell(Flow(data=self._opening(made)))
-                with suppress(OSError):
-                    while not self._closed.is_set() and (data := self._read(made)):
-                        self._tell(Flow(data=data))
+                self._pass_back(made)
                 # A load balancer with nothing behind it takes a connection, and then drops it.
                 if not (self._received or self._closed.is_set()):
                     raise UnreachableError("it sent no reply")
@@ -115,6 +138,17 @@ class Connection:
             with self._lock:
                 self._socket = None
                 made.close()
+
+    def _pass_back(self, made: socket.socket) -> None:
+        reset = False
+        try:
+            while not self._closed.is_set() and (data := self._read(made)):
+                self._tell(Flow(data=data))
+        except OSError:
+            # That is also how a load balancer ends a connection that has long been idle.
+            reset = self._reply.is_owed or clock.now() - self._active_at < _IDLE_SECONDS
+        if not self._closed.is_set() and self._reply.is_cut(reset=reset):
+            self.fault = self.fault or (Ending.LOST, "broke off before its reply was whole")
 
     def _opening(self, made: socket.socket) -> bytes:
         if self.asked.method == asking.CONNECT:
@@ -131,7 +165,10 @@ class Connection:
                     continue
                 status, head = asking.closing_head(head)
                 if status >= 200:
-                    self._status = status
+                    assert isinstance(self._reply, PlainReply)
+                    self._status, self.fault = status, fault_of_status(status)
+                    self._reply.expect(self.asked.method, status, head)
+                    self._reply.received(rest)
                     return head + rest
                 unread = rest
         except (OSError, ValueError) as error:
@@ -142,6 +179,11 @@ class Connection:
     def _read(self, made: socket.socket) -> bytes:
         data = made.recv(_CHUNK_BYTES)
         self._received += len(data)
+        if data:
+            self.longest_silence = max(self.longest_silence, self.silence)
+            with self._lock:
+                self._reply.received(data)
+                self._active_at = clock.now()
         return data
 
     def _write(self, made: socket.socket) -> None:

@@ -3,25 +3,26 @@
 import queue
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import structlog
 
 from orchestrator.trials.record import HostRequest
-from workers.gateway.endings import FaultError
+from workers.blame import Ending, blame
 from workers.hosts import asking
 from workers.hosts.allowed import AllowedHosts, RefusedError, UnreachableError
 from workers.hosts.connection import Connection, News, refusal
+from workers.hosts.faults import Fault, fault_told_in
 from workers.sandbox.backend import MB
 from workers.sandbox.frames import Flow, Knock, Response
 
 log = structlog.get_logger()
 
-CATEGORY = "host"
 MOST_OPEN = 64
 MOST_REQUESTS = 10_000
 _REQUESTS_KEPT = 200
 _FRAMES_AHEAD = 64
+_SHORTEST_HANG_SECONDS = 0.4
 
 
 class Proxy:
@@ -35,6 +36,10 @@ class Proxy:
         self._received: Counter[str] = Counter()
         self._threads: list[threading.Thread] = []
         self._asked = 0
+        self._trouble: Exception | None = None
+        self._slowest: dict[str, float] = {}
+        """By host, the longest silence that ended in a reply."""
+        self._tunnelled: set[str] = set()
         self.requests: list[HostRequest] = []
 
     @property
@@ -61,6 +66,8 @@ class Proxy:
                 raise RefusedError(f"a program has at most {MOST_OPEN} connections open")
         except RefusedError as error:
             connection.problem = str(error)
+            if connection.rule:
+                self._note_limit(connection)
             self._log(connection)
             return refusal(403, str(error))
         self._open[stream] = connection
@@ -92,12 +99,24 @@ class Proxy:
                 self._end(stream)
             yield stream, news
 
-    def close(self) -> FaultError | None:
-        """A program that ended while an allowed host had yet to take its connection met an outage."""
+    def close(self, time_cap: float | None = None) -> Exception | None:
+        """A program that ended while an allowed host had yet to take its connection met an outage.
+
+        `time_cap` is given if that is what ended it.
+        """
         stuck = next((each for each in self._open.values() if each.met_outage), None)
-        for stream in list(self._open):
+        for stream, connection in list(self._open.items()):
+            if time_cap and connection.dragged > time_cap / 2:
+                connection.fault = Ending.LOST, f"was still sending after {connection.dragged:.1f} s"
             self._end(stream)
         return self._outage(stuck) if stuck else None
+
+    def trouble(self, said: Iterable[str]) -> Exception | None:
+        """The first thing that a host did wrong. `said` is what the program printed or passed on."""
+        if self._trouble is None and self._tunnelled and (fault := fault_told_in(said)):
+            hosts = " or ".join(sorted(self._tunnelled)[:3])
+            return blame("host", fault[0], f"by the program's account, {hosts} {fault[1]}")
+        return self._trouble
 
     def _counted(self, connection: Connection, flow: Flow) -> Flow:
         self._received[connection.rule] += len(flow.data)
@@ -105,6 +124,7 @@ class Proxy:
             self._require_room(connection.rule)
         except RefusedError as error:
             connection.problem = str(error)
+            self._note_limit(connection)
             return Flow(end=True)
         return flow
 
@@ -112,13 +132,34 @@ class Proxy:
         if self._received[rule] > (most := self._hosts.rules[rule].max_mb) * MB:
             raise RefusedError(f"the program has received more than {most} MB from this host")
 
-    def _outage(self, connection: Connection) -> FaultError:
-        asked, problem = connection.asked, connection.problem or "it did not answer in time"
-        return FaultError(CATEGORY, f"{asked.host}:{asked.port} could not be reached: {problem}", retry=True)
+    def _outage(self, connection: Connection) -> Exception:
+        problem = connection.problem or "it did not answer in time"
+        return blame("host", Ending.UNAVAILABLE, f"{_name(connection)} could not be reached: {problem}")
+
+    def _note_limit(self, connection: Connection) -> None:
+        self._note_fault(connection, (Ending.REJECTED, f"was cut off by Trialyard: {connection.problem}"))
+
+    def _note_fault(self, connection: Connection, fault: Fault) -> None:
+        self._trouble = self._trouble or blame("host", fault[0], f"{_name(connection)} {fault[1]}")
+
+    def _hang(self, connection: Connection) -> Fault | None:
+        """A silence no longer than the host's usual ones only shows that the program ended in mid-request."""
+        name, silence = _name(connection), connection.silence
+        beside = (each.longest_silence for each in self._open.values() if _name(each) == name)
+        self._slowest[name] = max(self._slowest.get(name, 0), connection.longest_silence, *beside)
+        if silence > max(_SHORTEST_HANG_SECONDS, self._slowest[name]):
+            return Ending.ABANDONED, f"kept the program waiting for {silence:.1f} s with no reply"
+        return None
 
     def _end(self, stream: int) -> None:
         connection = self._open.pop(stream)
+        hang = self._hang(connection)
         connection.close()
+        if fault := connection.fault or hang:
+            self._note_fault(connection, fault)
+            connection.problem = connection.problem or f"it {fault[1]}"
+        if connection.asked.method == asking.CONNECT and connection.summary().received_bytes:
+            self._tunnelled.add(_name(connection))
         self._log(connection)
 
     def _log(self, connection: Connection) -> None:
@@ -128,3 +169,7 @@ class Proxy:
             self.requests.append(request)
         if request.problem:
             self._note(f"[trialyard: {request.method} {request.host}:{request.port}: {request.problem}]\n")
+
+
+def _name(connection: Connection) -> str:
+    return f"{connection.asked.host}:{connection.asked.port}"

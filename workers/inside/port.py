@@ -19,6 +19,10 @@ _MAX_BODY_BYTES = 15 * 1024 * 1024
 _CHUNK_BYTES = 256 * 1024
 
 
+class _TooLargeError(ValueError):
+    pass
+
+
 class Port:
     def __init__(self, selector: selectors.BaseSelector, forward: Callable[[dict[str, Any], int], None]):
         """The data of each key in the selector is what to call when it is ready."""
@@ -50,6 +54,9 @@ class Port:
     def hang_up(self, stream: int) -> None:
         if self._waiting.pop(stream, None):
             self._forward({"type": "flow", "end": True}, stream)
+
+    def tell_of_refusal(self, cause: str) -> None:
+        self._forward({"type": "refused", "cause": cause}, 0)
 
     def respond(self, stream: int, response: dict[str, Any]) -> None:
         if connection := self._waiting.pop(stream, None):
@@ -127,6 +134,8 @@ class _Connection:
                 next(self._reading, None)
         except ValueError as error:
             self._last = True
+            if isinstance(error, _TooLargeError):
+                self._port.tell_of_refusal(str(error))
             self.respond(400, "text/plain", f"the request cannot be read: {error}".encode())
 
     def _exchange(self) -> None:
@@ -172,8 +181,10 @@ class _Connection:
         return (yield from self._take(at + len(end), 0))[:at]
 
     def _take(self, size: int, so_far: int) -> Generator[None, None, bytes]:
-        if not 0 <= size <= _MAX_BODY_BYTES - so_far:
-            raise ValueError(f"a body has at most {_MAX_BODY_BYTES:,} bytes")
+        if size < 0:
+            raise ValueError("its length is negative")
+        if size > _MAX_BODY_BYTES - so_far:
+            raise _TooLargeError(f"a body has at most {_MAX_BODY_BYTES:,} bytes")
         while len(self._unread) < size:
             yield
         taken = bytes(self._unread[:size])

@@ -125,6 +125,13 @@ class Printed(Value):
     text: str
 
 
+class Refused(Value):
+    """The port has turned away a request that is too large for the door. Not answered."""
+
+    type: Literal["refused"]
+    cause: str
+
+
 class Exited(Value):
     """Answered with `Dismiss`."""
 
@@ -199,7 +206,7 @@ class Done(Value):
     failure: Mishap | None = None
 
 
-ProgramFrame = Annotated[Knock | Flow | Printed | Exited | Done, Field(discriminator="type")]
+ProgramFrame = Annotated[Knock | Flow | Printed | Refused | Exited | Done, Field(discriminator="type")]
 TrialFrame = Annotated[
     Ready | Rendered | CallModel | AskCustomer | Happened | Done, Field(discriminator="type")
 ]

@@ -14,6 +14,7 @@ from orchestrator.pipelines.steps import Pipeline, Program, Step
 from orchestrator.testsets.environment import Change
 from orchestrator.text import storable
 from orchestrator.trials.record import Failure, Record, Speech, StepRun, ToolUse, Turn, seen_by_agent
+from workers.blame import Ending, failure_of
 from workers.gateway.endings import FailedError, FaultError
 from workers.inside.steps import messages_of
 from workers.sandbox.backend import RunawayError
@@ -38,6 +39,7 @@ from workers.trials.desk import Desk
 from workers.trials.leavings import Start
 from workers.trials.meter import Meter, Running
 from workers.trials.program import ProgramRun
+from workers.trials.trouble import fault_for, trouble_in
 from workers.trials.visit import Visitor
 
 FRAMES: TypeAdapter[TrialFrame] = TypeAdapter(TrialFrame)
@@ -84,9 +86,19 @@ class Conductor:
                 else:
                     self._run(step)
             except FailedError as ended:
-                placed = {"step": step.name, "cause": storable(ended.failure.cause, 1000)}
-                return self._record(ended.failure.model_copy(update=placed))
+                return self._record(self._failure(step, ended.failure))
         return self._record(None)
+
+    def _failure(self, step: Step, failure: Failure) -> Failure:
+        """Raises FaultError if a program had met trouble from outside."""
+        # A case may expect a refusal, so that is left to the grading.
+        if failure.category != "refused" and (trouble := trouble_in(self._runs)):
+            raise fault_for(trouble, failure.cause)
+        if step.program and self._runs[-1].truncated and failure.category in ("crashed", "invalid_output"):
+            failure = failure_of(
+                Ending.TRUNCATED, f"a reply was cut short at max_tokens, and {failure.cause}"
+            )
+        return failure.model_copy(update={"step": step.name, "cause": storable(failure.cause, 1000)})
 
     def _inherit(self, run: StepRun) -> None:
         self._runs.append(run.model_copy(update={"inherited": True}))
@@ -186,7 +198,7 @@ class Conductor:
             use_tool,
             partial(self._hear, customer) if customer else None,
         )
-        run = ProgramRun(self._doors.pipeline, self._meter, running, program, desk)
+        run = ProgramRun(self._doors.pipeline, self._meter, running, program, desk, self._turns)
         self._left += run.run(names, task.attachments, task.start)
 
     def _service(self, step: Step, running: Running, words: Rendered) -> None:

@@ -8,7 +8,7 @@ from pydantic import JsonValue
 from orchestrator.calls.journal import Answer
 from orchestrator.calls.messages import Reply, Request
 from orchestrator.jobs.views import TrialCaps
-from orchestrator.trials.record import Failure, HostRequest, StepRun
+from orchestrator.trials.record import Failure, HostRequest, StepRun, Trouble
 from workers.blame import Ending, failure_of, failure_of_stop
 from workers.gateway.endings import FailedError
 from workers.gateway.gateway import Gateway
@@ -31,6 +31,7 @@ class Running:
     problems: list[str] = field(default_factory=list)
     log: str = ""
     requests: list[HostRequest] = field(default_factory=list)
+    trouble: Trouble | None = None
 
     def finished(self) -> StepRun:
         return StepRun.model_validate(vars(self) | {"seconds": round(self.seconds, 3)})

@@ -7,10 +7,13 @@ from orchestrator.calls.messages import Attachment
 from orchestrator.grading.states import setup_of, start_of
 from orchestrator.testsets.cases import Case
 from orchestrator.trials.record import Record, StepRun
+from workers.gateway.endings import FaultError
 from workers.gateway.gateway import Gateway
+from workers.interrupt import InterruptedWorkError
 from workers.sandbox.backend import Bundle, Sandbox, SandboxError
 from workers.sandbox.door import Door
 from workers.sandbox.frames import Ready, RunPipeline
+from workers.targets.session import Attempt
 from workers.trials.conduct import FRAMES, Conductor, Doors, Task
 from workers.trials.customer import Customer
 from workers.trials.leavings import Start
@@ -18,10 +21,12 @@ from workers.trials.library import LoadedJob, LoadedTestSet
 from workers.trials.meter import Meter
 from workers.trials.outside import Reach
 from workers.trials.visit import Visitor
+from workers.trials.waits import HeldUpError
 
 Opener = Callable[[Bundle | None], AbstractContextManager[Sandbox]]
 
 _START_SECONDS = 120
+_SPARE_ATTEMPTS = 20
 
 
 def run_pipeline(
@@ -51,7 +56,21 @@ def run_pipeline(
         meter = Meter(gateway, job.setup.plan.caps, reach.hosts if reach else None)
         visitor = Visitor(reach, meter, case, content.manifest, start.state, attachments) if reach else None
         task = Task(pipeline, case.input, attachments, inherited, content.tools, ends, start, visitor=visitor)
-        return Conductor(doors, meter, customer, task).run()
+        try:
+            return Conductor(doors, meter, customer, task).run()
+        except FaultError as error:
+            if reach and _costs_no_attempt(error, reach.attempt, job.setup.plan.caps.steps):
+                raise InterruptedWorkError from error
+            raise
+
+
+def _costs_no_attempt(error: FaultError, attempt: Attempt, steps: int) -> bool:
+    """An attempt that was held up leaves the journal a reply further on, so the next one gets further.
+
+    That fails for a program whose requests differ each time, and so the number of them is bounded.
+    """
+    may_go_on = isinstance(error, HeldUpError) and attempt.claim.lease.attempt <= steps + _SPARE_ATTEMPTS
+    return may_go_on or attempt.hold.interrupt.is_set()
 
 
 def _open(

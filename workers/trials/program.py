@@ -3,7 +3,7 @@
 import base64
 import posixpath
 import signal
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from pydantic import JsonValue, TypeAdapter
@@ -12,7 +12,7 @@ from orchestrator.calls.messages import Attachment
 from orchestrator.pipelines.steps import Program
 from orchestrator.testsets.environment import Change
 from orchestrator.text import load_json, storable
-from orchestrator.trials.record import Failure
+from orchestrator.trials.record import Failure, ToolUse, Turn
 from workers import clock
 from workers.gateway.endings import FailedError
 from workers.hosts.asking import is_for_a_host
@@ -20,11 +20,22 @@ from workers.hosts.proxy import Proxy
 from workers.inside.values import plain
 from workers.sandbox.backend import RunawayError, SandboxError
 from workers.sandbox.door import BreachError, Door
-from workers.sandbox.frames import Dismiss, Done, Exited, Flow, Knock, Printed, ProgramFrame, RunProgram
+from workers.sandbox.frames import (
+    Dismiss,
+    Done,
+    Exited,
+    Flow,
+    Knock,
+    Printed,
+    ProgramFrame,
+    Refused,
+    RunProgram,
+)
 from workers.trials.desk import Desk
 from workers.trials.leavings import Start
 from workers.trials.meter import Meter, Running
-from workers.trials.relay import Relay
+from workers.trials.relay import Relay, weightier
+from workers.trials.trouble import trouble_of
 from workers.trials.waits import Waits
 
 LOG_CHARACTERS = 16_000
@@ -35,7 +46,10 @@ _SHORTEST_WAIT, _LONGEST_WAIT = 0.001, 0.025
 
 
 class ProgramRun:
-    def __init__(self, door: Door, meter: Meter, running: Running, program: Program, desk: Desk) -> None:
+    def __init__(
+        self, door: Door, meter: Meter, running: Running, program: Program, desk: Desk, turns: Sequence[Turn]
+    ) -> None:
+        self._turns = turns
         self._door = door
         self._meter = meter
         self._running = running
@@ -71,7 +85,7 @@ class ProgramRun:
             exited = self._serve()
         except BaseException as error:
             raise self._close(error) or error from None
-        if ending := self._close(None):
+        if ending := self._close(None, exited.output):
             raise ending
         self._take_output(exited)
         self._door.send(Dismiss())
@@ -79,11 +93,18 @@ class ProgramRun:
             pass
         return start.changes(self._program, exited)
 
-    def _close(self, ending: BaseException | None) -> BaseException | None:
-        outage = self._proxy.close()
+    def _close(self, ending: BaseException | None, output: str | None = None) -> BaseException | None:
+        timed_out = isinstance(ending, FailedError) and ending.failure.cap == "seconds"
+        outage = self._proxy.close(self._running.seconds if timed_out else None)
         ending = self._relay.close(ending)
-        outage = outage or self._waits.fault() or self._relay.fault()
-        return outage if outage and (ending is None or isinstance(ending, FailedError)) else ending
+        trouble = self._proxy.trouble(self._said(output)) or self._waits.trouble() or self._relay.trouble()
+        self._running.trouble = trouble_of(trouble) if trouble else None
+        return weightier(ending, self._waits.fault() or outage or self._relay.fault())
+
+    def _said(self, output: str | None) -> Iterator[str]:
+        """Wherever the program may have put the text of an error that it caught."""
+        yield from (self._running.log, output or "")
+        yield from (turn.result for turn in self._turns if isinstance(turn, ToolUse))
 
     def _serve(self) -> Exited:
         patience = _SHORTEST_WAIT
@@ -120,14 +141,19 @@ class ProgramRun:
             self._proxy.pass_on(stream, frame)
             if frame.end:
                 self._waits.hung_up(stream)
+                self._relay.drop_repeats()
+        elif isinstance(frame, Refused):
+            self._note(f"[trialyard refused a request: {frame.cause}]\n")
+            self._relay.note_limit(frame.cause)
         elif isinstance(frame, Knock) and is_for_a_host(frame):
             if response := self._proxy.start(stream, frame):
                 self._door.send(response, stream)
         elif isinstance(frame, Knock):
-            asked_at = clock.now()
+            if to_customer := frame.path.startswith("/customer"):
+                self._waits.begin(stream, "customer")
             response = self._desk.serve(frame.method, frame.path, frame.body.encode("latin-1"))
-            if frame.path.startswith("/customer"):
-                self._waits.note(stream, "customer", asked_at, clock.now())
+            if to_customer:
+                self._waits.answered(stream, clock.now())
             if response is None and (response := self._relay.start(stream, frame)):
                 self._note(f"[trialyard refused a request: {self._relay.refused}]\n")
             if response:

@@ -1,20 +1,22 @@
 """A program's model calls: finding each one's step, and making them at once within the trial's caps."""
 
+import re
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from orchestrator.calls.messages import Reply
 from orchestrator.errors import choices
 from orchestrator.jobs.views import StepModel
 from orchestrator.pipelines.steps import Program
 from orchestrator.trials.record import Failure
 from workers import clock
 from workers.blame import failure_of_stop
-from workers.gateway.endings import DroppedError, FailedError, FaultError
-from workers.gateway.gateway import Timed
-from workers.interrupt import Interrupt
+from workers.gateway.endings import DroppedError, FailedError, FaultError, JobStopError
+from workers.gateway.gateway import Entered, Timed
+from workers.interrupt import Interrupt, InterruptedWorkError
 from workers.sandbox.frames import Knock, Response
-from workers.serving import Incoming, Served, parse, refusal
+from workers.serving import Incoming, Served, UntranslatableError, parse, refusal
 from workers.trials.desk import Desk
 from workers.trials.meter import Meter, Running
 from workers.trials.overlap import Overlap
@@ -22,13 +24,23 @@ from workers.trials.waits import Waits
 
 STEP_HEADER = "x-trialyard-step"
 _MOST_AT_ONCE = 32
+_UNSUPPORTED = "unsupported_setting"
+# A vendor would refuse these too. Any other refusal is a limit of ours.
+_MISTAKE = re.compile(
+    r"^the body is (not JSON|nested)|^tool_choice: .*(among the tools|none is given)$"
+    r"|: (is required|must be|must not be empty|Input should be (a valid|less|greater))"
+    r"|should have at least 1 item"
+)
+# Each outranks those after it. Anything else comes between a fault and an interrupt.
+_RANKS = {JobStopError: 5, InterruptedWorkError: 4, FaultError: 2, FailedError: 1}
 
 
 @dataclass(frozen=True)
 class _Flight:
     stream: int
     incoming: Incoming
-    asked_at: float
+    step: str
+    drop: Interrupt = field(default_factory=Interrupt)
 
 
 class Relay:
@@ -41,10 +53,10 @@ class Relay:
         self._desk = desk
         self._waits = waits
         self._pool = ThreadPoolExecutor(_MOST_AT_ONCE, "program-call")
-        self._flights: dict[Future[Timed], _Flight] = {}
+        self._flights: dict[Future[tuple[Timed | None, float]], _Flight] = {}
         self._overlap = Overlap()
-        self._drop = Interrupt()
         self._unserved: dict[str, str] = {}
+        self._limit_met: str | None = None
         self.refused: str | None = None
         """Why the last request that was turned away was."""
         self.bad_stop: Failure | None = None
@@ -59,54 +71,78 @@ class Relay:
         gateway = self._meter.gateway
         try:
             if knock.method != "POST":
-                raise ValueError(f"nothing is served at {knock.method} {knock.path}")
+                raise UntranslatableError(f"nothing is served at {knock.method} {knock.path}")
             incoming = parse(knock.path, knock.headers, knock.body.encode("latin-1"))
             step = self._step_of(knock.headers.get(STEP_HEADER), incoming.model)
             model = self._model_for(step, incoming)
         except ValueError as error:
             self.refused = str(error)
+            if isinstance(error, UntranslatableError) and not _MISTAKE.search(self.refused):
+                self.note_limit(self.refused)
             return _response(refusal(knock.path, 400, self.refused))
         self._desk.note_request(incoming.request)
         self._meter.require_step(len(self._flights))
         call = gateway.enter(step, model, incoming.request)
-        flight = _Flight(stream, incoming, clock.now())
-        self._flights[self._pool.submit(gateway.answer, call, None, self._drop)] = flight
+        flight = _Flight(stream, incoming, step)
+        self._waits.begin(stream, "provider")
+        self._flights[self._pool.submit(self._answer, call, flight.drop)] = flight
         return None
+
+    def note_limit(self, refusal: str) -> None:
+        self._limit_met = self._limit_met or f"the gateway refused a request of the program's: {refusal}"
+
+    def drop_repeats(self) -> None:
+        """A client that times out asks again. The next attempt needs only one reply to each such request."""
+        kept: list[object] = []
+        for flight in self._flights.values():
+            if self._waits.was_abandoned(flight.stream):
+                if (asked := (flight.step, flight.incoming.request)) in kept:
+                    flight.drop.set()
+                kept.append(asked)
 
     def responses(self, timeout: float) -> Iterator[tuple[int, Response]]:
         """Those that are ready, or the first to be within the timeout."""
         done, _ = wait(self._flights, timeout, FIRST_COMPLETED)
         for future in [each for each in self._flights if each in done]:
             flight = self._flights.pop(future)
-            reply = self._count(flight, future.result()).answer.reply
-            yield flight.stream, _response(flight.incoming.render(reply))
+            if reply := self._count(flight, *future.result()):
+                yield flight.stream, _response(flight.incoming.render(reply))
 
     def close(self, ending: BaseException | None) -> BaseException | None:
         """See each call in flight to its end, as it is paid for. Gives what the trial ends with.
 
-        A fault comes before a failure: what a program does in an outage says nothing about it.
+        One that the program gave up on while it was queued keeps its place. Otherwise the next attempt
+        would join the back of the same queue, and give up again.
         """
-        closed_at = clock.now()
         # The calls within the step cap are all made, however soon the one beyond it came.
         if not (isinstance(ending, FailedError) and ending.failure.cap == "steps"):
-            self._drop.set()
+            for flight in self._flights.values():
+                if not self._waits.was_abandoned(flight.stream):
+                    flight.drop.set()
         self._pool.shutdown()
         flights, self._flights = self._flights, {}
         for future, flight in flights.items():
             try:
-                self._count(flight, future.result())
-            except DroppedError:
-                self._waits.note(flight.stream, "provider", flight.asked_at, closed_at)
-            except FailedError as error:
-                ending = ending or error
+                self._count(flight, *future.result())
             except Exception as error:
-                ending = error if ending is None or isinstance(ending, FailedError) else ending
+                ending = weightier(ending, error)
         return ending
 
     def fault(self) -> FaultError | None:
         """A model that was never asked has not failed, whatever the program made of the refusal."""
         cause = next(iter(self._unserved.values()), None)
-        return FaultError("unsupported_setting", cause, retry=False) if cause else None
+        return FaultError(_UNSUPPORTED, cause, retry=False) if cause else None
+
+    def trouble(self) -> FaultError | None:
+        """The first refusal that was a limit of ours, even if the program then asked in another way."""
+        return FaultError(_UNSUPPORTED, self._limit_met, retry=False) if self._limit_met else None
+
+    def _answer(self, call: Entered, drop: Interrupt) -> tuple[Timed | None, float]:
+        """Gives None for a call that was dropped, and the time of its ending."""
+        try:
+            return self._meter.gateway.answer(call, None, drop), clock.now()
+        except DroppedError:
+            return None, clock.now()
 
     def _model_for(self, step: str, incoming: Incoming) -> StepModel:
         self._unserved.pop(step, None)
@@ -114,19 +150,21 @@ class Relay:
             return self._meter.gateway.model_for(step, incoming.settings)
         except ValueError as error:
             self._unserved[step] = f"the model of step {step!r} cannot take the program's call: {error}"
+            self._limit_met = self._limit_met or self._unserved[step]
             raise
 
-    def _count(self, flight: _Flight, timed: Timed) -> Timed:
+    def _count(self, flight: _Flight, timed: Timed | None, ended_at: float) -> Reply | None:
+        if timed is None:
+            return None
         reply, seconds = timed.answer.reply, timed.answer.latency_ms / 1000
+        self._waits.answered(flight.stream, ended_at, seconds)
         if timed.sent_at is not None:
             seconds = self._overlap.add(timed.sent_at, seconds)
-            # An earlier attempt's call was sent by another clock.
-            self._waits.note(flight.stream, "provider", flight.asked_at, min(timed.sent_at, clock.now()))
-        self._running.truncated |= reply.stop == "length"
+        self._running.truncated |= _is_truncated(reply)
         self.bad_stop = failure_of_stop(reply.stop)
         self._meter.used(self._running, timed.answer, seconds)
         self._desk.note_reply(reply)
-        return timed
+        return reply
 
     def _step_of(self, marked: str | None, model: str) -> str:
         steps = (self._running.name, *self._program.steps)
@@ -135,6 +173,21 @@ class Relay:
         if marked not in steps:
             raise ValueError(f"the pipeline gives this program no step {marked!r}; {choices(marked, steps)}")
         return marked
+
+
+def weightier(first: BaseException | None, second: BaseException | None) -> BaseException | None:
+    """A fault comes before a failure, which it may have caused, and an interrupt comes before both."""
+
+    def rank(error: BaseException | None) -> int:
+        return next((rank for kind, rank in _RANKS.items() if isinstance(error, kind)), 3) if error else 0
+
+    return max(first, second, key=rank)
+
+
+def _is_truncated(reply: Reply) -> bool:
+    message = reply.message
+    only_thought = bool(message.native) and not (message.content.strip() or message.tool_calls)
+    return reply.stop == "length" or (reply.stop == "end" and only_thought)
 
 
 def _response(served: Served) -> Response:

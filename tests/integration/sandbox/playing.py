@@ -16,6 +16,7 @@ from orchestrator.pipelines.steps import CUSTOMER, Pipeline, Step
 from orchestrator.testsets.cases import Case, Expected, Manifest
 from orchestrator.trials.record import Record, ToolUse
 from tests.integration.sandbox.poking import says
+from workers.interrupt import Interrupt
 from workers.trials.bundling import pipeline_bundle
 from workers.trials.library import LoadedJob, LoadedTestSet
 from workers.trials.pipeline import run_pipeline
@@ -72,6 +73,7 @@ def play(
     seconds=600,
     cost=Decimal("0.01"),
     hosts=None,
+    interrupt=None,
 ):
     played = Played(iter(replies), list(customer or ()), cost)
 
@@ -91,7 +93,9 @@ def play(
     story = None if customer is None else "You want help."
     case = Case.model_construct(id="a", input=case_input, customer=story, expected=Expected())
     test_set = LoadedTestSet(content, bundle, {})
-    reach = hosts and SimpleNamespace(hosts=hosts)
+    reach = hosts and SimpleNamespace(
+        hosts=hosts, attempt=SimpleNamespace(hold=SimpleNamespace(interrupt=interrupt or Interrupt()))
+    )
     played.done = run_pipeline(open_sandbox, played, job, test_set, case, attachments, inherited, reach)
     return played
 

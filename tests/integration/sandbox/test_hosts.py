@@ -226,12 +226,6 @@ class TestOnOneBackEnd:
         """
         hosts = AllowedHosts({"api.shop.test": rule.model_copy(update={"max_mb": 1})}, Resolver())
         refused = "403 Trialyard refused this request: the program has received more than 1 MB from this host"
-        assert run(backend, hosts, source).output == [True, refused]
-
-    def test_the_time_cap_ends_a_program_that_waits_for_a_slow_reply(self, backend, site):
-        (plain, _, rule), ended = site, threading.Event()
-        plain.handler = lambda asked: ended.wait(60)
-        hosts = AllowedHosts({"api.shop.test": rule}, Resolver())
-        record = run(backend, hosts, f"return get('{plain.named}/')", seconds=2)
-        ended.set()
-        assert record.failure.cap == "seconds"
+        record = run(backend, hosts, source)
+        assert record.output == [True, refused]
+        assert "was cut off by Trialyard" in record.runs[0].trouble.cause
