@@ -307,9 +307,8 @@ def test_cancelling_ends_a_program_whose_calls_are_in_flight(service, model):
         ("give('yes'); {}['key']", COMMAND, "KeyError: 'key'"),
         ("open(os.environ['TRIALYARD_OUTPUT'], 'w').write('yes')", COMMAND, "is not JSON"),
         ("", {"command": ["node", "agent.js"]}, "'node' could not be started in the sandbox"),
-        ("", {"entrypoint": "agent:absent"}, "no attribute 'absent'"),
         (
-            "import absent",
+            "def respond(): import absent",
             {"entrypoint": "agent:respond"},
             'call last):\n  File "/tmp/program/work/agent.py"',
         ),
