@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from queue import SimpleQueue
 
 import httpx2
 import psutil
@@ -50,6 +51,16 @@ _PROVIDER_FAULTS = {
     "a closed connection": Drop(),
     "silence": Drop(),
 }
+_OUTAGE = Raw(503, {"error": {"message": "Down for repairs."}})
+_PARKED = """
+    SELECT job_id, case_id, index FROM trials JOIN jobs ON jobs.id = job_id
+    WHERE outage_of IS NOT NULL AND trials.status = 'queued' AND record IS NULL
+      AND EXISTS (SELECT FROM calls WHERE trial_id = trials.id)
+"""
+_HOLDER = """
+    SELECT worker_id FROM units JOIN trials ON trials.id = trial_id
+    WHERE trials.job_id = %s AND case_id = %s AND index = %s
+"""
 
 
 class Model:
@@ -61,10 +72,23 @@ class Model:
         self.stormy = False
         self.faults = Counter()
         self.met = set()
+        self.down = False
+        self.turned_away = set()
+        """The ids of the requests that met an outage."""
+        self.watched = set()
+        """Trials whose next call is put in `caught`, and hangs until its worker has been killed."""
+        self.caught = SimpleQueue()
         self._lock = threading.Lock()
 
     def __call__(self, seen):
         call = _call_of(seen)
+        if self.down:
+            self.turned_away.add(id(seen))
+            return _OUTAGE
+        if call[:-1] in self.watched:
+            self.watched, killed = set(), threading.Event()
+            self.caught.put((call[:-1], killed))
+            killed.wait(4)
         if fault := self._fault_for(call):
             time.sleep(6 if fault == "silence" else 0)
             return _PROVIDER_FAULTS[fault]
@@ -141,7 +165,8 @@ class SecondApi:
 class Havoc:
     """Three workers, two APIs and two schedulers, and what can be done to them."""
 
-    def __init__(self, service, postgres, redis, seed, concurrency):
+    def __init__(self, service, model, postgres, redis, seed, concurrency):
+        self._model = model
         self._service, self._postgres, self._redis = service, postgres, redis
         self._dice = random.Random(seed)
         self._concurrency = concurrency
@@ -152,17 +177,35 @@ class Havoc:
         self.slots_hit = 0
         """The most calls that its faults can have cut off."""
         self.slots_frozen = 0
+        self.parked = 0
 
     def faults(self):
         every = [
             *(self.kill_a_worker, self.kill_a_scheduler, self.api.kill, self.freeze_a_worker),
             *(self.restart_postgres, self.restart_redis, self.wipe_redis),
-            *(self.kill_a_fork_server, self.kill_single_sandboxes),
+            *(self.kill_a_fork_server, self.kill_single_sandboxes, self.kill_parked_trials),
         ]
         return self._dice.sample(every, len(every))
 
     def kill_a_worker(self):
+        self._kill(self._busy_worker())
+
+    def kill_parked_trials(self):
+        """Through an outage, the worker that parks them is killed, and then the one that resumes one."""
         worker = self._busy_worker()
+        self._model.down = True
+        eventually(lambda: self._service.sql(_PARKED))
+        self._kill(worker)
+        self.wipe_redis()
+        self._model.watched = set(eventually(lambda: self._service.sql(_PARKED)))
+        self.parked += len(self._model.watched)
+        self._model.down = False
+        trial, killed = self._model.caught.get(timeout=90)
+        [(holder,)] = self._service.sql(_HOLDER, *trial)
+        self._kill(self._service.worker_named(holder))
+        killed.set()
+
+    def _kill(self, worker):
         worker.kill()
         worker.wait()
         self.slots_hit += self._concurrency
@@ -258,7 +301,7 @@ def run(postgres, database_url, redis, folder, *, trials, seed, rounds=1, kind="
     """Raises AssertionError for a promise that was broken. Otherwise gives figures to print."""
     model = Model(seed, seconds_per_call=rounds * 20 * _WORKERS * concurrency / (3 * trials))
     with _running(database_url, redis, folder, model, kind, concurrency) as (server, service):
-        havoc = Havoc(service, postgres, redis, seed, concurrency)
+        havoc = Havoc(service, model, postgres, redis, seed, concurrency)
         test_set = service.counter(trials // TRIALS_PER_CASE)
         settings = {"model": "stormy/m", "max_tokens": _MAX_TOKENS}
         job = {"trials": TRIALS_PER_CASE, "caps": {"usd": str(CAP_USD)}, "budget_usd": str(trials * CAP_USD)}
@@ -312,6 +355,7 @@ def run(postgres, database_url, redis, folder, *, trials, seed, rounds=1, kind="
             "faults of processes and servers": len(faults),
             "faults of the provider": provider_faults,
             "trials with more than one attempt": again,
+            "trials parked when their worker was killed": havoc.parked,
             "calls": calls,
             "calls sent again": repeated,
             "calls that other faults cut off, in all jobs": cut_off,
@@ -396,6 +440,7 @@ def _check_repeats(service, job_id, requests, calls):
 
 def _check_repeats_were_in_flight(requests, model, havoc):
     """By what was done to the jobs, and not by what their journals say."""
+    requests = [seen for seen in requests if id(seen) not in model.turned_away]
     sent = Counter(map(_call_of, requests))
     cut_off = (sent - Counter(set(sent)) - Counter(model.met)).total()
     assert cut_off <= havoc.slots_hit

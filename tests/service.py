@@ -51,6 +51,7 @@ def settings_for(model_url, extra=""):
                 ("claude", "anthropic", "", ""),
                 ("narrow", "openai", "/v1", "max_concurrency = 2"),
                 ("hasty", "openai", "/v1", "timeout_seconds = 0.5"),
+                ("impatient", "openai", "/v1", "max_outage_seconds = 1\nmax_concurrency = 32"),
             ]
         )
         + extra
@@ -162,6 +163,10 @@ class Service:
             return alive.get("workers") == count and alive["schedulers"]
 
         eventually(ready)
+
+    def worker_named(self, worker_id):
+        (log,) = (path for path in self.folder.glob("worker-*.log") if worker_id in path.read_text())
+        return self._processes[int(log.stem.removeprefix("worker-"))]
 
     def sandboxes(self):
         """Every process that the workers have started."""

@@ -30,7 +30,6 @@ class Ending(Enum):
     UNAVAILABLE = auto()
     """Nothing took the request, or the server said that it is down or overloaded."""
     SERVER_ERROR = auto()
-    """The server broke on the request, which one bad request can bring about as well as an outage."""
     LOST = auto()
     """The request was sent, and no whole reply came from the service itself."""
     UNKNOWN = auto()
@@ -57,6 +56,10 @@ class Rule:
     outage_at: int | None = None
     """When so many cases meet this and no call gets through, it is an outage, which the job waits out."""
 
+    @property
+    def may_be_the_request(self) -> bool:
+        return self.outage_at != 1
+
 
 RULES = {
     Ending.REFUSED: Rule("fail", "refused"),
@@ -66,8 +69,8 @@ RULES = {
     Ending.DECLINED: Rule("fail", "crashed"),
     Ending.THROTTLED: Rule("retry", outage_at=1),
     Ending.UNAVAILABLE: Rule("retry", outage_at=1),
-    Ending.SERVER_ERROR: Rule("retry", outage_at=1),
-    # Each further try may be billed, so one case's word is not enough.
+    # One bad request can bring these about, so one case's word is not enough.
+    Ending.SERVER_ERROR: Rule("retry", outage_at=3),
     Ending.LOST: Rule("retry", outage_at=3),
     Ending.UNKNOWN: Rule("retry"),
     Ending.CORRECTED: Rule("retry"),

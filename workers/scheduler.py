@@ -116,7 +116,9 @@ class Scheduler:
     def _wake_workers(self) -> None:
         with statement(self._engine) as db:
             wanted = {
-                vacancy.worker_id: queue.count_ready(db, vacancy.providers, vacancy.free_slots)
+                vacancy.worker_id: queue.count_ready(
+                    db, vacancy.providers, vacancy.free_slots, but=vacancy.waiting_jobs
+                )
                 for vacancy in processes.vacancies(db)
             }
         for worker_id, count in wanted.items():

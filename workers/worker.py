@@ -24,8 +24,8 @@ from orchestrator.sandboxes import owners
 from orchestrator.targets import places
 from orchestrator.work.processes import Process
 from workers import wakeups
-from workers.gateway.limits import RateLimits
-from workers.gateway.sending import Endpoint
+from workers.gateway.route import Traffic
+from workers.gateway.sending import Endpoint, limits_of
 from workers.hosts.allowed import AllowedHosts
 from workers.leases import Leases
 from workers.model_lists import following_lists
@@ -85,9 +85,14 @@ def run(
         log.info("a sandbox ran", backend=backend.offer.backend, installation=owner.installation)
         if isinstance(backend, Containers):
             stack.enter_context(Reaper(engine, backend, lease_seconds()).running())
-        limits = stack.enter_context(closing(RateLimits(redis_url)))
+        traffic = stack.enter_context(closing(Traffic(redis_url)))
         endpoints = {
-            name: Endpoint(provider, stack.enter_context(closing(open_provider(provider))), limits)
+            name: Endpoint(
+                provider,
+                stack.enter_context(closing(open_provider(provider))),
+                limits_of(name, provider),
+                traffic,
+            )
             for name, provider in settings.providers.items()
         }
         targets = {name: Target(target) for name, target in settings.targets.items()}
@@ -98,9 +103,8 @@ def run(
         # Most objects here are the libraries' own, or a starting state. Collections need not walk them often.
         gc.freeze()
         gc.set_threshold(20_000, 20, 20)
-        Worker(
-            Runner(engine, leases, backend, endpoints, outside), leases, broker, backend, grace_seconds, pulse
-        ).run()
+        runner = Runner(engine, leases, backend, endpoints, outside, traffic)
+        Worker(runner, leases, broker, backend, grace_seconds, pulse).run()
 
 
 class Worker:

@@ -99,6 +99,18 @@ tests:
           - {labels: '{alertname="TrialyardQueueStuck",project="still"}', value: 1}
           - {labels: '{alertname="TrialyardQueueStuck",project="unserved"}', value: 1}
 
+  - name: a long wait alerts if it is for an outage, and not for a rate limit
+    interval: 1m
+    input_series:
+      - {series: 'trialyard_job_waiting_seconds{project="down",kind="outage"}', values: 0+60x20}
+      - {series: 'trialyard_job_waiting_seconds{project="slow",kind="rate_limit"}', values: 0+60x20}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 14m, exp_samples: []}
+      - expr: count by (alertname, project) (ALERTS{alertstate="firing"})
+        eval_time: 16m
+        exp_samples:
+          - {labels: '{alertname="TrialyardOutage",project="down"}', value: 1}
+
   - name: the service is down only when every replica is
     interval: 1m
     input_series:

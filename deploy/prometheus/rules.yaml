@@ -117,6 +117,14 @@ groups:
           description: "Check the workers, their providers and Redis."
           runbook_url: '{{ or $externalLabels.trialyard_docs "docs" }}/runbook.md#trialyardqueuestuck'
 
+      - alert: TrialyardOutage
+        expr: max by (job, namespace, project) (trialyard_job_waiting_seconds{kind="outage"}) > 900
+        labels: {severity: warning}
+        annotations:
+          summary: "A job in {{ $labels.project }} has waited 15 minutes for a provider or a target"
+          description: "The job's page gives the cause, and the time at which it stops."
+          runbook_url: '{{ or $externalLabels.trialyard_docs "docs" }}/runbook.md#trialyardoutage'
+
       - alert: TrialyardNoScheduler
         expr: max by (job, namespace) (trialyard_schedulers) == 0
         for: 5m

@@ -87,6 +87,7 @@ def summary_of(row: Any) -> BuildSummary:
         status=status,
         progress=row.progress,
         stop=stop,
+        waiting=row.outage,
         cost_usd=None if row.unpriced else row.spent_usd,
         budget_usd=row.limit_usd,
         created_at=row.created_at,

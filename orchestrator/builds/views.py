@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from orchestrator.calls.messages import Tool
-from orchestrator.jobs.views import JobStatus, StepModel, StopReason
+from orchestrator.jobs.views import JobStatus, StepModel, StopReason, Waiting
 from orchestrator.shapes import Bound, Usd, Value
 from orchestrator.testsets.cases import Action, Edit, Party
 
@@ -115,6 +115,8 @@ class BuildSummary(Value):
     status: JobStatus
     progress: BuildProgress
     stop: StopReason | None
+    waiting: Waiting | None = None
+    """Set through an outage of its model."""
     cost_usd: Usd | None
     budget_usd: Bound
     created_at: datetime

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from orchestrator.choosing.spec import Holdout, Measure, Requirements
-from orchestrator.jobs.views import JobStatus, Plan, Progress, StepModel
+from orchestrator.jobs.views import JobStatus, Plan, Progress, StepModel, Waiting
 from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.shapes import Name, Usd, Value
 
@@ -145,6 +145,7 @@ class ComparisonJob(Value):
     title: str
     status: JobStatus
     progress: Progress
+    waiting: Waiting | None = None
     cost_usd: Usd | None
 
 

@@ -8,12 +8,12 @@ from orchestrator.access.caller import Caller
 from orchestrator.database.engine import brief, statement
 from orchestrator.jobs import follow_ups
 from orchestrator.jobs.queries import count_trials, job_row
-from orchestrator.jobs.tables import jobs
+from orchestrator.jobs.tables import NO_OUTAGE, jobs
 from orchestrator.text import storable
 from orchestrator.work import queue
 from orchestrator.work.tables import units
 
-StopKind = Literal["budget", "bad_key", "unknown_model", "quota", "overrun"]
+StopKind = Literal["budget", "bad_key", "unknown_model", "quota", "outage", "overrun"]
 
 _WORK = sa.exists().where(units.c.job_id == jobs.c.id)
 # One test for each partial index, as there is none over all of a job's units.
@@ -82,5 +82,5 @@ def _close(db: sa.Connection, job_id: str, stop_kind: str | None) -> None:
     db.execute(
         sa.update(jobs)
         .where(jobs.c.id == job_id)
-        .values(status=status, closing=None, counts=counts, finished_at=sa.func.now())
+        .values(status=status, closing=None, counts=counts, finished_at=sa.func.now(), **NO_OUTAGE)
     )

@@ -9,11 +9,12 @@ from orchestrator.calls.tables import budgets
 from orchestrator.database.pages import Window, read_page
 from orchestrator.errors import NotFoundError
 from orchestrator.jobs.tables import jobs
-from orchestrator.jobs.views import Job, JobStatus, Plan, Progress, StopReason
+from orchestrator.jobs.views import Job, JobStatus, Plan, Progress, StopReason, Waiting
 from orchestrator.shapes import Page
 from orchestrator.trials.tables import trials
 from orchestrator.versions.tables import versions
 from orchestrator.versions.views import VersionRef
+from orchestrator.work import processes
 
 _JOBS = (
     sa.select(
@@ -66,6 +67,13 @@ def count_trials(db: sa.Connection, job_id: str, *, follow_up: bool = False) -> 
     return {row.status: row.n for row in db.execute(query.group_by(trials.c.status))}
 
 
+def waiting_of(db: sa.Connection, row: Any) -> Waiting | None:
+    """For a row of `jobs`."""
+    if row.finished_at is not None:
+        return None
+    return Waiting.model_validate(row.outage) if row.outage else processes.waits(db).get(row.id)
+
+
 def job_view(db: sa.Connection, row: Any) -> Job:
     counts = row.counts or count_trials(db, row.id)
     plan = Plan.model_validate(row.plan | {"image_digest": row.image_digest})
@@ -83,6 +91,7 @@ def job_view(db: sa.Connection, row: Any) -> Job:
         cost_usd=None if row.unpriced else row.spent_usd,
         budget_usd=row.limit_usd,
         stop=StopReason(kind=row.stop_kind, cause=row.stop_cause) if row.stop_kind else None,
+        waiting=waiting_of(db, row),
         created_at=row.created_at,
         started_at=row.started_at,
         finished_at=row.finished_at,

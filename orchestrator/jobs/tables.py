@@ -37,6 +37,11 @@ jobs = sa.Table(
     counter("inherited_steps"),
     # What the plan's image, or the default one, meant when the first trial started.
     sa.Column("image_digest", sa.Text),
+    # While the job waits out an outage: the model or target that is down, the job's `Waiting`, and the
+    # time from which one trial may try again.
+    sa.Column("outage_of", sa.Text),
+    sa.Column("outage", Json),
+    sa.Column("resume_at", Time),
     sa.UniqueConstraint("project", "number"),
     sa.UniqueConstraint("project", "idempotency_key"),
     sa.Index("jobs_active_idx", "number", postgresql_where=sa.text("finished_at IS NULL")),
@@ -46,4 +51,5 @@ jobs = sa.Table(
     sa.CheckConstraint("(test_set_id IS NULL) = (graded_against_id IS NULL)", name="test_set"),
 )
 
+NO_OUTAGE = dict.fromkeys(("outage_of", "outage", "resume_at"))
 IS_EVAL = jobs.c.test_set_id.is_not(None)

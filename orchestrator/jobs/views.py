@@ -1,6 +1,6 @@
 """Jobs, as the API shows them."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Literal
 
 from orchestrator.gates.spec import GatePlan
@@ -11,6 +11,15 @@ from orchestrator.shapes import Bound, Usd, Value
 from orchestrator.versions.views import VersionRef
 
 JobStatus = Literal["queued", "running", "finished", "cancelled", "stopped"]
+
+WaitKind = Literal["outage", "rate_limit", "capacity", "budget"]
+
+_WAITING_FOR = {
+    "outage": "Waiting out an outage",
+    "rate_limit": "Held back by a rate limit",
+    "capacity": "Taking turns",
+    "budget": "Waiting for room in the budget",
+}
 
 BEYOND_RETRY = ("broken_case", "lost_calls")
 """The categories of error that another attempt would meet again."""
@@ -101,11 +110,21 @@ class StopReason(Value):
 class Waiting(Value):
     """What keeps a job from going at full speed. It goes on by itself."""
 
-    kind: Literal["outage", "rate_limit", "capacity", "budget"]
+    kind: WaitKind
     cause: str
     since: datetime
     stops_at: datetime | None = None
     """When the job is stopped, if no call has got through by then. None while calls do."""
+
+    def describe(self) -> str:
+        words = f"{_WAITING_FOR[self.kind]} since {_clock(self.since)}: {self.cause.rstrip('.')}."
+        if self.stops_at is None:
+            return words
+        return f"{words} It goes on by itself, or stops at {_clock(self.stops_at)} and can be resumed."
+
+
+def _clock(moment: datetime) -> str:
+    return moment.astimezone(UTC).strftime("%H:%M UTC")
 
 
 class Job(Value):

@@ -38,6 +38,7 @@ def scrape(engine: sa.Engine, caller: Caller) -> bytes:
             *eval_metrics.results(db, names),
             *eval_metrics.spending(db, names),
             *service_metrics.queue(db, names),
+            *service_metrics.waiting(db, names),
             *service_metrics.fleet(db),
             *schedule_metrics.collect(db, names),
         ]

@@ -1,8 +1,14 @@
 """The metrics for those who run the service: its queue and its processes."""
 
+from collections import defaultdict
+from itertools import product
+from typing import get_args
+
 import sqlalchemy as sa
 from prometheus_client.metrics_core import Metric
 
+from orchestrator.jobs.tables import jobs
+from orchestrator.jobs.views import Waiting, WaitKind
 from orchestrator.metrics.families import Gauge, Histogram
 from orchestrator.metrics.sandboxes import START_BOUNDS, read_starts
 from orchestrator.work import processes
@@ -20,6 +26,7 @@ _QUEUE = sa.text(f"""
     FROM jobs, LATERAL (
         SELECT {_WAITING} (
             SELECT not_before FROM units WHERE job_id = jobs.id AND closing IS NULL AND {_READY}
+                AND outage_of IS NULL
             ORDER BY job_id, id LIMIT {MOST_COUNTED}
         ) first
     ) ready WHERE finished_at IS NULL AND project = ANY(:projects)
@@ -48,6 +55,20 @@ def queue(db: sa.Connection, projects: list[str]) -> list[Metric]:
         unserved.add(labels, sum(row.waiting for row in stranded))
         age.add(labels, max((float(row.age) for row in mine if row.waiting), default=0))
     return [depth, running, demand, unserved, age]
+
+
+def waiting(db: sa.Connection, projects: list[str]) -> list[Metric]:
+    count = Gauge("trialyard_jobs_waiting", "Jobs that wait for a provider, a target or their budget.")
+    longest = Gauge("trialyard_job_waiting_seconds", "How long the first of those jobs has been waiting.")
+    active = sa.select(jobs.c.id, jobs.c.project, jobs.c.outage, sa.func.now().label("now"))
+    published, waited = processes.waits(db), defaultdict(list)
+    for row in db.execute(active.where(jobs.c.finished_at.is_(None), jobs.c.project.in_(projects))):
+        if wait := Waiting.model_validate(row.outage) if row.outage else published.get(row.id):
+            waited[row.project, wait.kind].append(max((row.now - wait.since).total_seconds(), 0))
+    for project, kind in product(projects, get_args(WaitKind)):
+        count.add({"project": project}, len(waited[project, kind]), kind=kind)
+        longest.add({"project": project}, max(waited[project, kind], default=0), kind=kind)
+    return [count, longest]
 
 
 def fleet(db: sa.Connection) -> list[Metric]:

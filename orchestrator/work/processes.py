@@ -2,7 +2,7 @@
 
 import secrets
 import socket
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Literal
@@ -10,6 +10,7 @@ from typing import Literal
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
+from orchestrator.jobs.views import Waiting
 from orchestrator.providers.catalogue import Offer
 from orchestrator.sandboxes.offer import SandboxOffer
 from orchestrator.work.tables import processes
@@ -17,7 +18,7 @@ from orchestrator.work.tables import processes
 _ALIVE = processes.c.alive_until > sa.func.now()
 
 _VACANCIES = sa.text("""
-    SELECT id, slots - coalesce(held, 0) AS free, providers FROM processes LEFT JOIN (
+    SELECT id, slots - coalesce(held, 0) AS free, providers, waits FROM processes LEFT JOIN (
         SELECT worker_id, count(*) AS held FROM units WHERE worker_id IS NOT NULL GROUP BY worker_id
     ) busy ON worker_id = id
     WHERE alive_until > now() AND slots > coalesce(held, 0)
@@ -42,6 +43,8 @@ class Vacancy:
     worker_id: str
     free_slots: int
     providers: list[str]
+    waiting_jobs: list[str]
+    """More trials of these would only wait."""
 
 
 def announce(db: sa.Connection, process: Process, seconds: float) -> None:
@@ -52,6 +55,20 @@ def announce(db: sa.Connection, process: Process, seconds: float) -> None:
         row = {"id": process.id, "role": process.role, "slots": process.slots, "providers": offers}
         row["sandbox"] = process.sandbox and process.sandbox.model_dump(mode="json")
         db.execute(insert(processes).values(row | until).on_conflict_do_nothing())
+
+
+def publish_waits(db: sa.Connection, worker_id: str, waits: Mapping[str, Waiting]) -> None:
+    shown = {job_id: waiting.model_dump(mode="json") for job_id, waiting in waits.items()}
+    db.execute(sa.update(processes).where(processes.c.id == worker_id).values(waits=shown or None))
+
+
+def waits(db: sa.Connection) -> dict[str, Waiting]:
+    """By job. Of what several workers say, the longest wait."""
+    published = db.scalars(sa.select(processes.c.waits).where(_ALIVE, processes.c.waits.is_not(None)))
+    found = [
+        (job_id, Waiting.model_validate(each)) for by_job in published for job_id, each in by_job.items()
+    ]
+    return dict(sorted(found, key=lambda pair: pair[1].since, reverse=True))
 
 
 def count_alive(db: sa.Connection) -> dict[str, int]:
@@ -65,7 +82,10 @@ def count_slots(db: sa.Connection) -> int:
 
 def vacancies(db: sa.Connection) -> list[Vacancy]:
     rows = db.execute(_VACANCIES)
-    return [Vacancy(row.id, row.free, [offer["name"] for offer in row.providers]) for row in rows]
+    return [
+        Vacancy(row.id, row.free, [offer["name"] for offer in row.providers], list(row.waits or ()))
+        for row in rows
+    ]
 
 
 def offers_by_worker(db: sa.Connection) -> tuple[list[list[Offer]], bool]:

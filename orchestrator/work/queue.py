@@ -27,9 +27,13 @@ MAX_LOST_LEASES = 6
 BATCH = 2000
 """How many trials enter the queue at a time."""
 
-_RUNNABLE_JOBS = (
-    f"finished_at IS NULL AND closing IS NULL AND providers <@ CAST(:providers AS text[]) AND {HAS_ROOM}"
-)
+_RUNNING = "EXISTS (SELECT FROM units WHERE job_id = jobs.id AND worker_id IS NOT NULL)"
+# Through an outage, one trial at a time finds out whether it is over.
+_RUNNABLE_JOBS = f"""
+    finished_at IS NULL AND closing IS NULL AND providers <@ CAST(:providers AS text[]) AND {HAS_ROOM}
+    AND jobs.id <> ALL(CAST(:but AS text[]))
+    AND (resume_at IS NULL OR (resume_at <= now() AND NOT {_RUNNING}))
+"""
 _READY = "worker_id IS NULL AND not_before <= now()"
 
 # Both branches and the lateral join are read lazily, so only the row that is taken gets locked.
@@ -55,9 +59,10 @@ _CLAIM = Routine(f"""
         WHERE id = (SELECT id FROM next) RETURNING *
     ), trial AS (
         UPDATE trials SET status = 'running', attempts = claimed.attempt
-        FROM claimed WHERE trials.id = claimed.trial_id RETURNING case_id, index AS nth, record
+        FROM claimed WHERE trials.id = claimed.trial_id RETURNING case_id, index AS nth, record, holdout
     )
-    SELECT claimed.*, trial.*, jobs.status AS job_status, jobs.revision, jobs.graded_against_id
+    SELECT claimed.*, trial.*, jobs.status AS job_status, jobs.revision, jobs.graded_against_id,
+           jobs.outage_of
     FROM claimed LEFT JOIN trial ON true LEFT JOIN jobs ON jobs.id = claimed.job_id
 """)
 
@@ -66,8 +71,9 @@ _COUNT_READY = sa.text(f"""
         SELECT 1 FROM units WHERE check_id IS NOT NULL AND {_READY}
         UNION ALL
         SELECT 1 FROM jobs, LATERAL (
-            SELECT 1 FROM units WHERE job_id = jobs.id AND {_READY} ORDER BY job_id, id LIMIT :most
-        ) unit WHERE {_RUNNABLE_JOBS}
+            SELECT 1 FROM units WHERE job_id = jobs.id AND {_READY}
+            ORDER BY job_id, id LIMIT CASE WHEN resume_at IS NULL THEN :most ELSE 1 END
+        ) unit WHERE {_RUNNABLE_JOBS} AND NOT (:starved AND {_RUNNING})
         LIMIT :most
     ) ready
 """)
@@ -78,7 +84,7 @@ _RENEW = sa.text("""
         UPDATE units SET lease_until = now() + make_interval(secs => :seconds)
         WHERE id IN (SELECT id FROM units WHERE id = ANY(:ids) AND worker_id = :worker FOR UPDATE SKIP LOCKED)
     )
-    SELECT units.id, units.attempt, jobs.closing, jobs.stop_kind
+    SELECT units.id, units.attempt, jobs.closing, jobs.stop_kind, jobs.outage_of
     FROM units LEFT JOIN jobs ON jobs.id = units.job_id WHERE units.id = ANY(:ids) AND worker_id = :worker
 """)
 
@@ -172,12 +178,22 @@ class TrialClaim:
     index: int
     record: Record | None
     """Present when only the grading is left to do."""
+    holdout: bool = False
+    probes: str | None = None
+    """The model or target that the job is waiting for, if this trial is to find out whether it is back."""
 
 
 @dataclass(frozen=True)
 class CheckClaim:
     lease: Lease
     check_id: int
+
+
+@dataclass(frozen=True)
+class Renewal:
+    stopped: dict[Lease, bool]
+    """Those whose work must stop, and whether to cut off a call in flight."""
+    in_outage: set[Lease]
 
 
 def notify(db: sa.Connection) -> None:
@@ -219,18 +235,22 @@ def requeue_trials(db: sa.Connection, job_id: str, which: sa.ColumnElement[bool]
     return count
 
 
-def count_ready(db: sa.Connection, providers: list[str], most: int) -> int:
-    return int(db.execute(_COUNT_READY, {"providers": providers, "most": most}).scalar_one())
+def count_ready(
+    db: sa.Connection, providers: list[str], most: int, *, but: list[str], starved: bool = False
+) -> int:
+    """`but` names jobs to leave out. With `starved`, so are all those that have a trial running."""
+    values = {"providers": providers, "most": most, "but": but, "starved": starved}
+    return int(db.execute(_COUNT_READY, values).scalar_one())
 
 
 def claim(
-    db: sa.Connection, worker_id: str, providers: list[str], seconds: float
+    db: sa.Connection, worker_id: str, providers: list[str], seconds: float, *, but: list[str]
 ) -> TrialClaim | CheckClaim | None:
     """Lease an upload's check, or else the next trial of the job that has the fewest running.
 
     `db` must commit each statement, or the job would be locked after its unit.
     """
-    row = _CLAIM.first(db, {"worker": worker_id, "providers": providers, "seconds": seconds})
+    row = _CLAIM.first(db, {"worker": worker_id, "providers": providers, "seconds": seconds, "but": but})
     if row is None:
         return None
     lease = Lease(row.id, row.attempt, row.faults, seconds)
@@ -243,21 +263,30 @@ def claim(
         )
     record = None if row.record is None else Record.model_validate(row.record)
     return TrialClaim(
-        lease, row.job_id, row.revision, row.graded_against_id, row.trial_id, row.case_id, row.nth, record
+        lease,
+        row.job_id,
+        row.revision,
+        row.graded_against_id,
+        row.trial_id,
+        row.case_id,
+        row.nth,
+        record,
+        row.holdout,
+        row.outage_of,
     )
 
 
-def renew(db: sa.Connection, worker_id: str, leases: Collection[Lease], seconds: float) -> dict[Lease, bool]:
-    """Extend the leases. Return those whose work must stop, and whether to cut off a call in flight."""
+def renew(db: sa.Connection, worker_id: str, leases: Collection[Lease], seconds: float) -> Renewal:
     values = {"worker": worker_id, "ids": [lease.unit_id for lease in leases], "seconds": seconds}
     held = {(row.id, row.attempt): row for row in db.execute(_RENEW, values)}
-    found = ((lease, held.get((lease.unit_id, lease.attempt))) for lease in leases)
+    found = [(lease, held.get((lease.unit_id, lease.attempt))) for lease in leases]
     # After an overrun, a reservation is no estimate of what a call costs, so its answer is waited for.
-    return {
+    stopped = {
         lease: row is None or row.stop_kind != "overrun"
         for lease, row in found
         if row is None or row.closing == "halt"
     }
+    return Renewal(stopped, {lease for lease, row in found if row is not None and row.outage_of})
 
 
 def store_record(db: sa.Connection, lease: Lease, record: Record) -> None:
@@ -300,6 +329,11 @@ def hand_back(db: sa.Connection, held: TrialClaim | CheckClaim) -> None:
     """Give up a unit through no fault of its own."""
     _take_back(db, held)
     db.execute(_RELEASE, held.lease.fence | {"faults": 0, "lost": 0, "delay": 0, "cause": None})
+
+
+def send_to_back(db: sa.Connection, held: TrialClaim) -> None:
+    """Have all of its job's other trials tried before one that has just been handed back."""
+    db.execute(sa.text("UPDATE units SET id = DEFAULT WHERE id = :unit"), {"unit": held.lease.unit_id})
 
 
 def fault(

@@ -35,6 +35,8 @@ processes = sa.Table(
     counter("slots"),
     sa.Column("providers", Json, nullable=False),
     sa.Column("sandbox", Json),
+    # The `Waiting` of each job whose trials on this worker mostly wait, by the job's id.
+    sa.Column("waits", Json),
     now_column("started_at"),
     sa.Column("alive_until", Time, nullable=False),
     one_of("role", "worker", "scheduler"),

@@ -187,12 +187,13 @@ def test_an_outage_uses_up_no_repair_and_drops_nothing(service, model):
         return write(seen)
 
     model.handler = handler
-    build = ended(service, start(service, model="claude/m"))
-    assert (build["status"], build["stop"]["kind"], build["report"]["dropped"]) == ("stopped", "provider", [])
+    build_id = start(service, model="claude/m")
+    waiting = eventually(lambda: ok(service.http.get(f"/v1/builds/{build_id}"))["waiting"])
+    assert (waiting["kind"], waiting["cause"]) == ("outage", "claude/m: HTTP 503: overloaded")
 
     is_down.clear()
-    ok(service.http.post(f"/v1/builds/{build['id']}/resume"))
-    build = ended(service, build["id"])
+    build = ended(service, build_id)
+    assert build["report"]["dropped"] == []
     assert (build["status"], build["stop"], len(build["report"]["scenarios"])) == ("finished", None, 1)
     repeated = {subject for subject, count in Counter(map(subject_of, model.requests)).items() if count > 1}
     assert repeated == {("story off", 1)}

@@ -11,4 +11,5 @@ def test_nothing_is_lost_or_overspent_when_everything_fails(
 ):
     figures = chaos.run(postgres, database_url, redis, tmp_path, trials=80, seed=1, concurrency=3)
     assert figures["calls sent again"] >= figures["faults of the provider"] > 0
+    assert figures["trials parked when their worker was killed"] > 0
     assert figures["recorded"] > figures["billed"]

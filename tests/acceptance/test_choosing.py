@@ -225,12 +225,12 @@ def test_when_nothing_meets_the_requirements_nothing_is_confirmed(service, model
 
 def test_a_candidate_that_meets_an_outage_is_left_out_and_not_scored(service, model, spec):
     model.handler = lambda seen: Raw(503) if seen.body.get("seed") == 2 else thrifty(seen)
-    found = run(service, spec | {"candidates": {"second": [seeded(2), seeded(1)]}})
+    found = run(service, spec | {"candidates": {"second": [seeded(2) | {"model": "impatient/m"}, seeded(1)]}})
 
     assert (found["conclusion"], found["complete"]) == ("confirmed", False)
     broken = found["findings"]["steps"][0]["options"][1]
     assert broken["pipeline"] is None
-    assert "graded only 0 of its 3 trials" in broken["left_out"]
+    assert "stopped: no call got through" in broken["left_out"]
     assert "left out" in trialyard(service, "comparison", "show", found["id"], exit_code=3).stdout
 
 

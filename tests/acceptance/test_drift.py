@@ -56,7 +56,13 @@ def test_a_broken_step_gives_one_alert_that_explains_itself_and_an_outage_gives_
     cases = [{"id": f"q{n}", "input": f"{n}?", "expected": expected, "holdout": n == 0} for n in range(6)]
     service.push("two-steps", {"cases.jsonl": jsonl(cases)})
     service.push("two", {"pipeline.yaml": PIPELINE % "Extract"}, "pipelines")
-    nightly = Nightly(service, "steps", {"test_set": "two-steps", "pipeline": "two", "holdout": "include"})
+    job = {
+        "test_set": "two-steps",
+        "pipeline": "two",
+        "holdout": "include",
+        "models": {"default": "impatient/m"},
+    }
+    nightly = Nightly(service, "steps", job)
     steady = nightly.run(5)
     assert not nightly.get()["warming_up"]
 

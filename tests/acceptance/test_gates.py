@@ -19,7 +19,7 @@ from trialyard.gates import Gates
 RIGHT = {"supplier": "Acme", "site": None, "urgent": True}
 MISSING = RIGHT | {"supplier": None}
 INVENTING = RIGHT | {"site": "Atlantis"}
-OUTAGE = Raw(500, {"error": {"message": "down"}})
+REJECTION = Raw(400, {"error": {"message": "not today"}})
 
 
 def letters(count, **more):
@@ -274,7 +274,7 @@ def test_floors_and_ceilings_hold_at_their_limit_and_fail_beyond_it(desk):
 def test_a_job_that_graded_nothing_passes_no_gate_and_is_no_baseline(desk, tmp_path):
     desk.push(letters(2))
     good = desk.run()
-    job = desk.run({"r0": OUTAGE, "r1": OUTAGE}, gate={"min_pass_hat_k": {1: 0}, "baseline": good})
+    job = desk.run({"r0": REJECTION, "r1": REJECTION}, gate={"min_pass_hat_k": {1: 0}, "baseline": good})
     assert not desk.gates.get(job).passed
     assert desk.command("gate", job, "--junit", tmp_path / "gate.xml").exit_code == 3
     assert ElementTree.parse(tmp_path / "gate.xml").find(".//testcase[@name='complete']/error") is not None
@@ -298,7 +298,7 @@ def test_a_job_file_with_a_gate_sets_the_exit_code_of_run_and_of_gate(desk, tmp_
     for answers, words, code in [
         ({"r0": MISSING}, ["run"], 1),
         ({}, ["run", "--json"], 0),
-        ({"r0": MISSING, "r1": OUTAGE}, ["run", "--json"], 3),
+        ({"r0": MISSING, "r1": REJECTION}, ["run", "--json"], 3),
         ({"r0": MISSING}, ["gate", "--json"], 1),
     ]:
         path.write_text(f"test_set: {desk.name}\nmodels: {json.dumps(desk.spec(answers)['models'])}\n{rules}")

@@ -63,7 +63,7 @@ def make_schedule(service):
         "pipeline": service.push(
             "intake", {"pipeline.yaml": PIPELINE, "object.json": '{"type": "object"}'}, "pipelines"
         ),
-        "models": {"default": "local/m"},
+        "models": {"default": "impatient/m"},
         "trials": TRIALS,
     }
     spec = {"name": "nightly", "cron": "0 0 29 2 *", "job": job, "monthly_budget_usd": "50"}

@@ -8,16 +8,8 @@ import pytest
 from tests.model_server import Raw, Say
 from tests.service import KEY, adding, billed, ok
 
-OUTAGE = Raw(429, {"error": {"message": "slow down"}})
+UNREADABLE = Raw(200, {"choices": []})
 REJECTION = Raw(400, {"error": {"message": "not today"}})
-
-
-def test_a_provider_that_always_answers_429_gives_errors_and_the_job_ends(service, model):
-    model.handler = lambda seen: OUTAGE
-    report = service.run(service.questions(2))
-    assert (report["status"], report["complete"]) == ("finished", False)
-    assert (report["errors"], report["failures"], report["pass_hat_k"]) == ({"provider": 2}, {}, {})
-    assert report["cost_usd"] == "0.00"
 
 
 def test_one_pass_and_three_outages_are_incomplete_until_only_those_three_are_retried(service, model):
@@ -39,14 +31,15 @@ def test_one_pass_and_three_outages_are_incomplete_until_only_those_three_are_re
 
 def test_a_later_attempt_pays_only_for_what_the_earlier_one_never_got(service, model):
     def failing_at_the_third(seen):
-        return OUTAGE if 3 <= len(model.requests) <= 5 else adding(seen, looks=2)
+        return UNREADABLE if 3 <= len(model.requests) <= 5 else adding(seen, looks=2)
 
     model.handler = failing_at_the_third
     report = service.run(service.counter())
     (trial,) = service.details(report["job_id"])
     assert (trial["status"], trial["attempts"], trial["record"]["steps"]) == ("passed", 2, 4)
-    assert Counter(call["state"] for call in trial["calls"]) == {"answered": 4, "rejected": 3}
-    assert Decimal(trial["cost_usd"]) == billed(model.requests)
+    assert Counter(call["state"] for call in trial["calls"]) == {"answered": 4, "lost": 3}
+    answered = (Decimal(call["cost_usd"]) for call in trial["calls"] if call["state"] == "answered")
+    assert sum(answered) == billed(model.requests)
 
 
 def test_a_call_that_hangs_is_a_fault_of_the_provider_and_not_the_time_cap(service, model):

@@ -195,10 +195,10 @@ def test_a_program_that_never_ends_meets_its_time_cap_and_keeps_its_log(service)
     assert (len(solve["log"]), solve["log"][-6:]) == (16_000, "stuck\n")
 
 
-def test_an_outage_is_an_error_whatever_the_program_does_about_it(service, model):
+def test_an_outage_is_not_graded_whatever_the_program_does_about_it(service, model):
     model.handler = lambda seen: Raw(503)
-    trial, _ = run(service, "try: ask('Hi')\nexcept Exception: pass\ngive('yes')")
-    assert (trial["status"], trial["category"]) == ("error", "provider")
+    trial, _ = run(service, "try: ask('Hi')\nexcept Exception: pass\ngive('yes')", model="impatient/m")
+    assert (trial["status"], trial["category"]) == ("skipped", "outage")
 
 
 def test_a_later_attempt_is_answered_from_the_journal_and_a_wait_for_a_retry_is_not_counted(service, model):

@@ -8,11 +8,13 @@ import threading
 import time
 from collections import Counter
 from decimal import Decimal
+from statistics import median
 from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
 
+from tests.busy_servers import one_at_a_time
 from tests.loopback_service import LoopbackService, Unframed, self_signed
 from tests.model_server import Drop, ModelServer, Raw
 from tests.service import TOKEN, Service, billed, eventually, jsonl, ok, settings_for
@@ -61,6 +63,7 @@ projects = ["payments"]
 url = "http://127.0.0.1:{closed}"
 send.body = {{ticket = "{{{{ input }}}}"}}
 max_retries = 0
+max_outage_seconds = 1
 
 [hosts."127.0.0.2"]
 ports = [{host}]
@@ -273,7 +276,8 @@ def test_an_outage_is_an_error_and_no_credential_is_kept(stack):
     sessions = Counter(each.session for each in stack.target.requests if each.case == "crashes")
     assert list(sessions.values()) == [1, 1, 1]
     assert {each.path for each in stack.target.requests} == {"/chat"}
-    assert (service.finish(down)["errors"], service.finish(down)["cost_usd"]) == ({"target": 1}, None)
+    stopped = service.finish(down)
+    assert (stopped["stop"]["kind"], stopped["trials"]["skipped"], stopped["cost_usd"]) == ("outage", 1, None)
 
     stack.target.handler = lambda asked: Raw(401, asked.headers["authorization"])
     report, _ = run(service, service.questions(1))
@@ -282,6 +286,22 @@ def test_an_outage_is_an_error_and_no_credential_is_kept(stack):
     kept = service.everything_kept()
     assert {trials[name]["record"]["output"] for name in ("echoes", "streams")} == {"Bearer [key] [key]"}
     assert [word for word in (SECRET, SECOND_SECRET, stack.target.url) if word in kept] == []
+
+
+@pytest.mark.parametrize("fault", [Raw(503), Raw(502), Raw(500), Drop()], ids=["503", "502", "500", "drop"])
+def test_a_job_waits_for_a_service_that_is_down(stack, fault):
+    stack.target.handler = lambda asked: fault
+    job_id = ok(job(stack.service, stack.service.questions(8), "plain"))["id"]
+    eventually(lambda: (stack.service.job(job_id)["waiting"] or {}).get("stops_at"))
+    stack.target.handler = lambda asked: {"reply": "yes"}
+    assert stack.service.finish(job_id)["trials"]["passed"] == 8
+
+
+def test_a_service_that_takes_one_request_at_a_time_is_not_blamed_for_our_queue(stack):
+    stack.target.handler = one_at_a_time(0.4, lambda asked: {"reply": "yes"})
+    _, trials = run(stack.service, stack.service.questions(16))
+    assert {trial["status"] for trial in trials.values()} == {"passed"}
+    assert median(trial["seconds"] for trial in trials.values()) < 2 * 0.4
 
 
 def test_a_tool_call_that_is_streamed_in_pieces_is_graded_whole(stack):

@@ -4,31 +4,36 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 from redis import Redis
 
-from workers.gateway.limits import RateLimits
-from workers.interrupt import Interrupt, InterruptedWorkError
-from workers.settings import ProviderSettings
+from workers.gateway.health import Source
+from workers.gateway.limits import Limits, RateLimits
+from workers.gateway.line import connect
+from workers.holds import Hold
+from workers.interrupt import InterruptedWorkError
 
 SLOT_SECONDS = 1.2
 
 
 def provider(**limits):
-    return ProviderSettings(kind="openai", base_url="http://127.0.0.1:1/v1", **limits)
+    return Limits("local", **limits)
 
 
 ONE_AT_A_TIME = provider(max_concurrency=1)
 
 
+@contextmanager
+def limiter(redis_url):
+    with connect(redis_url) as client, closing(RateLimits(client, slot_seconds=SLOT_SECONDS)) as limits:
+        yield limits
+
+
 @pytest.fixture
 def workers(redis_url):
-    with (
-        closing(RateLimits(redis_url, slot_seconds=SLOT_SECONDS)) as first,
-        closing(RateLimits(redis_url, slot_seconds=SLOT_SECONDS)) as second,
-    ):
+    with limiter(redis_url) as first, limiter(redis_url) as second:
         yield first, second
 
 
@@ -39,12 +44,12 @@ def store(redis_url):
 
 
 @contextmanager
-def call(worker, settings, *, tokens=1, patience=30, name="local"):
-    interrupt = Interrupt()
-    timer = threading.Timer(patience, interrupt.set)
+def call(worker, settings, *, tokens=1, patience=30, rank=0):
+    hold = Hold(rank=rank)
+    timer = threading.Timer(patience, hold.interrupt.set)
     timer.start()
     try:
-        with worker.admit(name, settings, tokens=tokens, interrupt=interrupt) as admission:
+        with worker.admit(settings, hold, tokens=tokens) as admission:
             yield admission
     finally:
         timer.cancel()
@@ -85,7 +90,7 @@ def test_workers_share_the_concurrency_limit_and_can_use_all_of_it(workers):
 
 def test_providers_do_not_share_limits(workers):
     with call(workers[0], ONE_AT_A_TIME):
-        assert passes(workers[0], ONE_AT_A_TIME, name="other")
+        assert passes(workers[0], Limits("other", max_concurrency=1))
 
 
 def test_requests_are_paced_across_workers(workers):
@@ -100,7 +105,7 @@ def test_unused_tokens_are_given_back_and_used_ones_are_not(workers):
     settings = provider(tokens_per_minute=1000)
     with call(workers[0], settings, tokens=900) as admission:
         assert not passes(workers[1], settings, tokens=900, patience=0.2)
-        admission.used(50)
+        admission.tokens = 50
     assert passes(workers[1], settings, tokens=900)
     assert not passes(workers[0], settings, tokens=900, patience=0.2)
 
@@ -159,8 +164,7 @@ def test_a_long_call_keeps_its_slot_even_through_a_wipe(workers, store):
 def test_a_killed_workers_slot_and_place_in_the_queue_free_themselves(workers, redis_url, store):
     code = f"""
 from tests.integration.test_rate_limits import *
-worker = RateLimits({redis_url!r}, slot_seconds=SLOT_SECONDS)
-with call(worker, ONE_AT_A_TIME):
+with limiter({redis_url!r}) as worker, call(worker, ONE_AT_A_TIME):
     passes(worker, ONE_AT_A_TIME)
 """
     with subprocess.Popen([sys.executable, "-c", code]) as doomed:
@@ -182,9 +186,40 @@ def test_calls_wait_while_redis_is_down_and_leaving_does_not_raise(workers, redi
         assert waiting.result()
 
 
-def test_a_provider_without_limits_never_reaches_redis():
+def test_what_one_worker_finds_of_a_server_holds_for_the_others(workers):
+    unknown, source = provider(first_width=1), Source("local/m", "job", "case", "answer")
+    with call(workers[0], unknown) as first:
+        assert not passes(workers[1], unknown, patience=0.2)
+        workers[0].answered(unknown, source, first.level, size=30, seconds=0.01)
+    with ExitStack() as stack:
+        assert [stack.enter_context(call(workers[1], unknown)).level for _ in range(4)] == [1, 2, 3, 4]
+        assert not passes(workers[0], unknown, patience=0.2)
+
+
+def test_a_first_call_that_hangs_does_not_hold_up_the_rest_for_as_long(workers):
+    with call(workers[0], provider(first_width=1)):
+        assert passes(workers[1], provider(first_width=1))
+
+
+def test_the_oldest_trial_in_line_goes_first(workers, store):
+    order = []
+
+    def work(rank):
+        with call(workers[0], ONE_AT_A_TIME, rank=rank):
+            order.append(rank)
+
+    with ThreadPoolExecutor(4) as pool, call(workers[0], ONE_AT_A_TIME):
+        pool.submit(work, 9)
+        until(lambda: store.keys("*:queue"))
+        for rank in (5, 1, 3):
+            pool.submit(work, rank)
+        assert not passes(workers[1], ONE_AT_A_TIME, patience=0.5)
+    assert order == [9, 1, 3, 5]
+
+
+def test_a_vendor_without_stated_limits_is_not_held_back_through_redis():
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        with closing(RateLimits(f"redis://127.0.0.1:{listener.getsockname()[1]}")) as worker:
+        with limiter(f"redis://127.0.0.1:{listener.getsockname()[1]}") as worker:
             assert passes(worker, provider())
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):

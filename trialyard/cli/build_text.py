@@ -76,7 +76,8 @@ def _so_far(build: BuildSummary) -> str:
     progress = build.progress
     count = f" ({progress.done} of {progress.total})" if progress.total else ""
     doing = "Queued" if build.status == "queued" else f"{_DOING[progress.stage]}{count}"
-    return f"{doing}, {'cost unknown' if build.cost_usd is None else usd(build.cost_usd)}"
+    words = f"{doing}, {'cost unknown' if build.cost_usd is None else usd(build.cost_usd)}"
+    return f"{words}. {build.waiting.describe()}" if build.waiting else words
 
 
 def _listed(title: str, rows: list[tuple[str, str]]) -> None:

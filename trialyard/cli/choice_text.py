@@ -27,7 +27,9 @@ _COLUMNS: dict[Measure, str] = {
 
 def so_far(comparison: StepComparison) -> str:
     done = f"{comparison.trials_ended:,} of {counted(comparison.trials_total, 'trial')}"
-    return f"{comparison.summary} {done}, {usd(comparison.cost_usd)}"
+    words = f"{comparison.summary} {done}, {usd(comparison.cost_usd)}"
+    waiting = next((job.waiting for job in comparison.jobs if job.waiting), None)
+    return f"{words}. {waiting.describe()}" if waiting else words
 
 
 def print_comparison(comparison: StepComparison) -> None:

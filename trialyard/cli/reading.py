@@ -178,6 +178,8 @@ def present(client: Client, target: Target, job_report: Report, as_json: bool) -
 def _suggest_next(client: Client, target: Target, job_report: Report) -> None:
     job_id, counts = job_report.job_id, job_report.trials
     say()
+    if job_report.status == "running" and (waiting := client.job(job_id).waiting):
+        say(waiting.describe(), "yellow")
     suggest("List the trials", target.command("trials", job_id))
     if counts.skipped:
         short_of_money = job_report.stop is not None and job_report.stop.kind == "budget"

@@ -37,7 +37,7 @@ from workers.builds.toolmaker import Toolmaker
 from workers.builds.workshop import Opener, Workshop
 from workers.gateway.gateway import Gateway, Terms
 from workers.gateway.sending import Endpoint
-from workers.leases import Hold
+from workers.holds import Hold
 from workers.sandbox.checking import Bench
 
 _STAGES: tuple[Stage, ...] = get_args(Stage)

@@ -27,8 +27,8 @@ from workers.gateway.ledger import Ledger
 from workers.gateway.purse import Purse, Quote
 from workers.gateway.sending import Endpoint, Inspect, Sending, cut_by_cap
 from workers.gateway.wishes import with_wishes
+from workers.holds import Hold
 from workers.interrupt import Interrupt
-from workers.leases import Hold
 from workers.providers.replay import replay
 
 

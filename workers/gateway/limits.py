@@ -1,32 +1,32 @@
-"""A provider's request, token and concurrency limits, shared by all workers through Redis.
+"""A server's request, token and concurrency limits, shared by all workers through Redis.
 
-Calls are served in order. A worker's threads queue among themselves, and only the first of them stands in
-the queue in Redis, so hundreds of waiting calls cost no more than one.
+The operator may state them. Where a server might queue calls instead of refusing them, its concurrency is
+also found from how it answers.
 """
 
+import json
 import threading
+import time
 import uuid
-from collections import deque
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
 import redis
-import structlog
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
-from workers.interrupt import Interrupt
-from workers.settings import ProviderSettings
+from workers.gateway import queueing
+from workers.gateway.health import Source
+from workers.gateway.line import Line
+from workers.gateway.queueing import Sample
+from workers.holds import Hold
 
 SLOT_SECONDS = 12.0
-POLL_SECONDS = 0.02
-OUTAGE_POLL_SECONDS = 0.5
-SOCKET_SECONDS = 2
-
-log = structlog.get_logger()
+_POLL_SECONDS = 0.02
+_ASSESS_EVERY_SECONDS = 0.05
 
 _PRELUDE = """
-local state, slots, queue, waiting = unpack(KEYS)
+local state, slots, queue, waiting, found, samples = unpack(KEYS)
 local clock = redis.call('TIME')
 local now = clock[1] + clock[2] / 1e6
 
@@ -52,13 +52,16 @@ local function leave_queue(ticket)
 end
 """
 
-# A ticket is "id:tokens". It passes when there is room for it and for every ticket ahead of it.
+# A ticket is "id:tokens". It passes when there is room for it and for every ticket ahead of it, and is
+# told how many calls are then open.
 _ADMIT = """
 local ticket = ARGV[1]
 local rpm, tpm, width, life = tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5])
+local first_width = tonumber(ARGV[6])
 redis.call('ZREMRANGEBYSCORE', slots, '-inf', now)
 -- It has passed already, and the answer was lost.
-if redis.call('ZSCORE', slots, ticket) then return 1 end
+local open = redis.call('ZCARD', slots)
+if redis.call('ZSCORE', slots, ticket) then return open end
 
 for _, dead in ipairs(redis.call('ZRANGEBYSCORE', waiting, '-inf', now)) do leave_queue(dead) end
 redis.call('ZADD', queue, 'NX', now, ticket)
@@ -67,7 +70,17 @@ keep(queue, life)
 keep(waiting, life)
 local ahead = redis.call('ZRANK', queue, ticket)
 
-if width > 0 and redis.call('ZCARD', slots) + ahead >= width then return 0 end
+if width > 0 and open + ahead >= width then return 0 end
+
+if first_width > 0 then
+    local saved = redis.call('HMGET', found, 'width', 'heard_at', 'usual', 'sent_at')
+    local usual, silence = tonumber(saved[3]) or 0, open > 0 and now - (saved[2] or now) or 0
+    -- Calls that hang, or a first one that takes minutes, must not hold up the rest for as long.
+    local doublings = math.floor(silence / math.max(5, 3 * usual))
+    if open + ahead >= (saved[1] or first_width) * 2 ^ math.min(doublings, 12) then return 0 end
+    -- The first few go apart, so that they reach a slow server in the order of their levels.
+    if open > 0 and open < 8 and usual > 0.2 and now - (saved[4] or 0) < 0.02 then return 0 end
+end
 
 -- Requests are paced, as providers expect. A burst may run a second early, hence 61.
 local gap = rpm > 0 and 61 / rpm or 0
@@ -87,12 +100,16 @@ if rpm > 0 then
     redis.call('HSET', state, 'due', due + gap)
     keep(state, gap)
 end
-if width > 0 then
-    redis.call('ZADD', slots, now + life, ticket)
-    keep(slots, life)
+if first_width > 0 then
+    redis.call('HSET', found, 'sent_at', now)
+    redis.call('HSETNX', found, 'width', first_width)
+    if open == 0 then redis.call('HSET', found, 'heard_at', now) end
+    keep(found, 3600)
 end
+redis.call('ZADD', slots, now + life, ticket)
+keep(slots, life)
 leave_queue(ticket)
-return 1
+return open + 1
 """
 
 _LEAVE = """
@@ -100,6 +117,30 @@ local ticket, tpm, unused = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 leave_queue(ticket)
 redis.call('ZREM', slots, ticket)
 if tpm > 0 and unused ~= 0 then take_tokens(tpm, -unused) end
+"""
+
+_ANSWERED = """
+local seconds, window, wanted = tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4] == '1'
+local last_level = math.max(redis.call('ZCARD', slots), 1)
+redis.call('RPUSH', samples, string.format('[%s,%d,%.4f]', ARGV[1], last_level, now))
+redis.call('LTRIM', samples, -window, -1)
+redis.call('EXPIRE', samples, 3600)
+local usual = tonumber(redis.call('HGET', found, 'usual')) or seconds
+redis.call('HSET', found, 'heard_at', now, 'usual', 0.8 * usual + 0.2 * seconds)
+keep(found, 3600)
+local width = tonumber(redis.call('HGET', found, 'width')) or 1
+if not wanted and tonumber(ARGV[5]) < width then return {width, ''} end
+return {width, table.concat(redis.call('LRANGE', samples, 0, -1), ',')}
+"""
+
+_RESIZE = """
+local job, width, holds_back = ARGV[1], tonumber(ARGV[2]), ARGV[3] == '1'
+local saved = redis.call('HMGET', found, 'width', 'held_by', 'held_until', 'usual')
+local held = saved[2] and saved[2] ~= job and tonumber(saved[3]) > now
+if held and width >= tonumber(saved[1]) then return end
+local seconds = holds_back and math.max(10, 5 * (saved[4] or 0)) or 0
+redis.call('HSET', found, 'width', width, 'held_by', job, 'held_until', now + seconds)
+keep(found, 3600)
 """
 
 # This also puts back the slots that a wipe has lost.
@@ -110,31 +151,38 @@ keep(slots, life)
 """
 
 
-class Admission:
-    def __init__(self, tokens: int) -> None:
-        self.tokens = tokens
+@dataclass(frozen=True)
+class Limits:
+    server: str
+    requests_per_minute: int | None = None
+    tokens_per_minute: int | None = None
+    max_concurrency: int | None = None
+    first_width: int | None = None
+    """The concurrency to start from, for a server that might queue calls. None for one that never does."""
 
-    def used(self, tokens: int) -> None:
-        """What the call really took. Without this, all that was asked for counts."""
-        self.tokens = tokens
+    @property
+    def apply(self) -> bool:
+        return any((self.requests_per_minute, self.tokens_per_minute, self.max_concurrency, self.first_width))
+
+
+@dataclass
+class Admission:
+    tokens: int
+    """What the call is taken to have used. All that was asked for counts, unless this is changed."""
+    level: int = 0
 
 
 class RateLimits:
-    def __init__(self, redis_url: str, *, slot_seconds: float = SLOT_SECONDS) -> None:
-        self._redis = redis.Redis.from_url(
-            redis_url,
-            socket_timeout=SOCKET_SECONDS,
-            socket_connect_timeout=SOCKET_SECONDS,
-            retry=Retry(NoBackoff(), 0),
-            max_connections=10_000,
-        )
-        self._admit, self._leave, self._renew = (
-            self._redis.register_script(_PRELUDE + script) for script in (_ADMIT, _LEAVE, _RENEW)
+    def __init__(self, store: redis.Redis, *, slot_seconds: float = SLOT_SECONDS) -> None:
+        self._admit, self._leave, self._renew, self._answered, self._resize = (
+            store.register_script(_PRELUDE + script)
+            for script in (_ADMIT, _LEAVE, _RENEW, _ANSWERED, _RESIZE)
         )
         self._slot_seconds = slot_seconds
         self._lock = threading.Lock()
-        self._queues: dict[str, deque[threading.Event]] = {}
-        self._slots: dict[str, set[str]] = {}
+        self._lines: dict[str, Line] = defaultdict(Line)
+        self._slots: dict[str, set[str]] = defaultdict(set)
+        self._assess_at: dict[str, float] = defaultdict(float)
         self._closed = threading.Event()
         self._renewer = threading.Thread(target=self._renew_slots, name="rate-limit-slots", daemon=True)
         self._renewer.start()
@@ -142,68 +190,55 @@ class RateLimits:
     def close(self) -> None:
         self._closed.set()
         self._renewer.join()
-        self._redis.close()
 
     @contextmanager
-    def admit(
-        self, name: str, settings: ProviderSettings, *, tokens: int, interrupt: Interrupt
-    ) -> Iterator[Admission]:
-        """Wait until the provider may be called. Raises `InterruptedWorkError`, and nothing of Redis's."""
-        admission = Admission(tokens)
-        if not (settings.requests_per_minute or settings.tokens_per_minute or settings.max_concurrency):
+    def admit(self, limits: Limits, hold: Hold, *, tokens: int) -> Iterator[Admission]:
+        """Wait until the server may be called. Raises `InterruptedWorkError`, and nothing of Redis's."""
+        admission, name = Admission(tokens), limits.server
+        if not limits.apply:
             yield admission
             return
         ticket = f"{uuid.uuid4().hex}:{tokens}"
-        with self._first_in_line(name, interrupt):
-            try:
-                self._wait(name, settings, ticket, interrupt)
-            except BaseException:
-                self._give_back(name, ticket)
-                raise
+        stated = (limits.requests_per_minute, limits.tokens_per_minute, limits.max_concurrency)
+        arguments: list[str | float] = [ticket, *(each or 0 for each in stated), self._slot_seconds]
+
+        def ask() -> float:
+            admission.level = self._admit(_keys(name), [*arguments, limits.first_width or 0])
+            return 0 if admission.level else _POLL_SECONDS
+
+        try:
+            with hold.waiting("capacity", f"{name} is being sent as many calls as it can take"):
+                self._lines[name].wait(hold, ask)
+        except BaseException:
+            self._give_back(name, ticket)
+            raise
         with self._lock:
-            slots = self._slots.setdefault(name, set())
-            if settings.max_concurrency:
-                slots.add(ticket)
+            self._slots[name].add(ticket)
         try:
             yield admission
         finally:
             with self._lock:
-                slots.discard(ticket)
-            if settings.max_concurrency or settings.tokens_per_minute:
-                self._give_back(name, ticket, settings.tokens_per_minute or 0, tokens - admission.tokens)
+                self._slots[name].discard(ticket)
+            self._give_back(name, ticket, limits.tokens_per_minute or 0, tokens - admission.tokens)
+            self._lines[name].nudge()
 
-    @contextmanager
-    def _first_in_line(self, name: str, interrupt: Interrupt) -> Iterator[None]:
-        turn = threading.Event()
-        with self._lock:
-            queue = self._queues.setdefault(name, deque())
-            queue.append(turn)
-            queue[0].set()
-        try:
-            with interrupt.waking(turn.set):
-                turn.wait()
-            interrupt.check()
-            yield
-        finally:
-            with self._lock:
-                queue.remove(turn)
-                if queue:
-                    queue[0].set()
-
-    def _wait(self, name: str, settings: ProviderSettings, ticket: str, interrupt: Interrupt) -> None:
-        allowances = (settings.requests_per_minute, settings.tokens_per_minute, settings.max_concurrency)
-        arguments: list[str | float] = [ticket, *(each or 0 for each in allowances), self._slot_seconds]
-        pause = POLL_SECONDS
-        while True:
-            try:
-                if self._admit(_keys(name), arguments):
-                    return
-                pause = POLL_SECONDS
-            except redis.RedisError as error:
-                if pause != OUTAGE_POLL_SECONDS:
-                    log.warning("calls wait until Redis is back", provider=name, error=str(error))
-                pause = OUTAGE_POLL_SECONDS
-            interrupt.sleep(pause)
+    def answered(self, limits: Limits, source: Source, level: int, size: float, seconds: float) -> float:
+        """Learn from a call that still has its place. Gives the seconds that it spent behind our others."""
+        if not limits.first_width:
+            return 0
+        name, now = limits.server, time.monotonic()
+        # A fit takes a millisecond, so a server that answers many calls a second has it made for some.
+        wanted = seconds > queueing.QUICK_SECONDS and now >= self._assess_at[name]
+        sample = json.dumps([source.job_id, source.step, level, round(size, 1), round(seconds, 4)])[1:-1]
+        with suppress(redis.RedisError):
+            width, kept = self._answered(_keys(name), [sample, seconds, queueing.WINDOW, int(wanted), level])
+            if kept:
+                found = queueing.assess([Sample(*each) for each in json.loads(b"[%b]" % kept)], width)
+                self._assess_at[name] = 0 if found.holds_back else now + _ASSESS_EVERY_SECONDS
+                if found.holds_back or found.width != width:
+                    self._resize(_keys(name), [source.job_id, found.width, int(found.holds_back)])
+                return found.queued_seconds
+        return 0
 
     def _give_back(self, name: str, ticket: str, tokens_per_minute: int = 0, unused: int = 0) -> None:
         # Whatever cannot be given back now runs out by itself.
@@ -225,4 +260,5 @@ class RateLimits:
 
 
 def _keys(name: str) -> list[str]:
-    return [f"trialyard:limits:{{{name}}}:{part}" for part in ("state", "slots", "queue", "waiting")]
+    parts = ("state", "slots", "queue", "waiting", "found", "samples")
+    return [f"trialyard:limits:{{{name}}}:{part}" for part in parts]

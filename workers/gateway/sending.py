@@ -1,29 +1,29 @@
 """Sending one call to a provider: within its rate limits, reserved first, settled after, and retried."""
 
-import random
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-import tenacity
-
 from orchestrator.calls.journal import Answer, Outcome
-from orchestrator.calls.messages import Reply
+from orchestrator.calls.messages import Reply, Usage
 from orchestrator.jobs.views import StepModel
+from orchestrator.providers.price_list import list_provider_at
 from orchestrator.work.queue import TrialClaim
 from workers import clock
-from workers.blame import CallError, blame
+from workers.blame import CallError
 from workers.gateway.conversation import Prepared
 from workers.gateway.endings import DroppedError, FaultError
+from workers.gateway.health import Source
 from workers.gateway.ledger import Ledger
-from workers.gateway.limits import RateLimits
+from workers.gateway.limits import Admission, Limits
 from workers.gateway.purse import Quote
+from workers.gateway.route import Route, Traffic
+from workers.holds import Hold
 from workers.interrupt import Interrupt
-from workers.leases import Hold
 from workers.providers.provider import Provider
 from workers.settings import ProviderSettings
 
-_LONGEST_PAUSE_SECONDS = 60.0
+_BUDGET_HELD = "the rest of the budget is reserved for trials that are under way"
 
 Inspect = Callable[[Reply], None]
 """Raises FaultError for a reply that must not be used, now or by a later attempt."""
@@ -33,7 +33,15 @@ Inspect = Callable[[Reply], None]
 class Endpoint:
     settings: ProviderSettings
     provider: Provider
-    limits: RateLimits
+    limits: Limits
+    traffic: Traffic
+
+
+def limits_of(name: str, settings: ProviderSettings) -> Limits:
+    # A vendor's own host turns away what it cannot take. Any other may be one machine with a queue.
+    is_vendor = settings.kind not in ("openai", "anthropic") or list_provider_at(settings.base_url)
+    stated = (settings.requests_per_minute, settings.tokens_per_minute, settings.max_concurrency)
+    return Limits(name, *stated, first_width=None if is_vendor else settings.max_concurrency or 1)
 
 
 @dataclass
@@ -52,46 +60,32 @@ class Sending:
     sent_at: float = 0
 
     def send(self) -> Answer:
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(
-                lambda e: isinstance(e, CallError) and e.rule.action == "retry"
-            ),
-            stop=tenacity.stop_after_attempt(self.endpoint.settings.max_retries + 1),
-            wait=self._backoff,
-            sleep=self.hold.interrupt.sleep,
-            reraise=True,
-        )
-        try:
-            return retrying(self._try_once)
-        except CallError as error:
-            raise blame("provider", error.ending, f"{self.model.settings.model}: {error}") from None
+        endpoint, source = self.endpoint, Source.of(self.claim, self.model.settings.model, self.step)
+        route = Route(endpoint.traffic, "provider", source, endpoint.limits, endpoint.settings, self.hold)
+        return route.retrying(lambda: self._try_once(route), repeatable=True)
 
-    def _try_once(self) -> Answer:
+    def _try_once(self, route: Route) -> Answer:
         with self.ledger.purse.holding(self.model, self.prepared.input_bound, self.hold.interrupt) as quote:
-            return self._try_within(quote)
+            return self._try_within(route, quote)
 
-    def _try_within(self, quote: Quote) -> Answer:
-        bound = self.prepared.input_bound
-        self.ledger.wait_for_admission(quote)
-        endpoint, name = self.endpoint, self.model.settings.provider
+    def _try_within(self, route: Route, quote: Quote) -> Answer:
+        with self.hold.waiting("budget", _BUDGET_HELD):
+            self.ledger.wait_for_admission(quote)
         # The reservation comes last: one that waited on a rate limit would be charged if the worker died.
         while True:
-            tokens = bound + quote.max_tokens
-            with endpoint.limits.admit(
-                name, endpoint.settings, tokens=tokens, interrupt=self.hold.interrupt
-            ) as turn:
-                self.hold.interrupt.check()
+            with route.turn(self.prepared.input_bound + quote.max_tokens) as turn:
                 if self.drop and self.drop.is_set():
-                    turn.used(0)
+                    turn.tokens = 0
                     raise DroppedError
                 call_id = self.ledger.reserve(self.step, self.model, self.prepared, quote)
                 if call_id is not None:
                     self.drop = None
-                    return self._exchange(call_id, quote, turn.used)
-                turn.used(0)
-            self.ledger.wait_for_room(quote)
+                    return self._exchange(route, turn, call_id, quote)
+                turn.tokens = 0
+            with self.hold.waiting("budget", _BUDGET_HELD):
+                self.ledger.wait_for_room(quote)
 
-    def _exchange(self, call_id: int, quote: Quote, count_tokens: Callable[[int], None]) -> Answer:
+    def _exchange(self, route: Route, turn: Admission, call_id: int, quote: Quote) -> Answer:
         started = self.sent_at = clock.now()
         try:
             reply = self.endpoint.provider.complete(
@@ -106,14 +100,17 @@ class Sending:
                 outcome = Outcome("lost", quote.worst_case, estimated=True, fault=str(error))
             else:
                 outcome = Outcome("rejected", Decimal(0), fault=str(error))
-                count_tokens(0)
+                turn.tokens = 0
             self.ledger.settle(call_id, quote, outcome)
             self.prepared = self.prepared.after(call_id)
             raise
-        latency_ms = (clock.now() - started) * 1000
+        seconds = clock.now() - started
+        queued = route.answered(turn, seconds, _size(reply))
+        self.sent_at += queued
+        latency_ms = (seconds - queued) * 1000
         price, usage = self.model.price, reply.usage
         if usage:
-            count_tokens(usage.prompt + usage.output)
+            turn.tokens = usage.prompt + usage.output
         cost = price.cost(usage) if price and usage else None
         outcome = Outcome("answered", cost if usage else quote.worst_case, not usage, reply, latency_ms)
         try:
@@ -126,14 +123,11 @@ class Sending:
             self.ledger.settle(call_id, quote, outcome)
         return Answer(call_id, reply, quote.max_tokens, latency_ms, cost)
 
-    def _backoff(self, state: tenacity.RetryCallState) -> float:
-        error = state.outcome.exception() if state.outcome else None
-        asked = error.retry_after if isinstance(error, CallError) else None
-        doubled = self.endpoint.settings.retry_seconds * 2.0 ** (state.attempt_number - 1)
-        pause = max(asked or 0, doubled / 2)
-        return min(pause, _LONGEST_PAUSE_SECONDS) + random.uniform(
-            0, min(doubled, _LONGEST_PAUSE_SECONDS) / 2
-        )
+
+def _size(reply: Reply) -> float:
+    """Roughly the work in a call, as output tokens: reading is far quicker, and starting takes a while."""
+    usage = reply.usage or Usage(output=len(reply.message.content) // 4)
+    return 20 + usage.output + (usage.prompt - usage.cache_read) / 50
 
 
 def cut_by_cap(model: StepModel, reply: Reply, max_tokens: int) -> bool:

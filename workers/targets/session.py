@@ -1,6 +1,5 @@
 """One attempt's session with a target: its place in the queue, its hooks, and its journaled requests."""
 
-import random
 import re
 import uuid
 from collections.abc import Callable, Iterator
@@ -11,7 +10,6 @@ from typing import TypeVar
 from urllib.parse import quote
 
 import sqlalchemy as sa
-import tenacity
 from pydantic import JsonValue
 
 from orchestrator.calls.journal import Answer, Outcome
@@ -22,11 +20,14 @@ from orchestrator.jobs.views import StepModel
 from orchestrator.targets import places
 from orchestrator.work.queue import TrialClaim
 from workers import clock
-from workers.blame import CallError, Ending, Party, blame
+from workers.blame import CallError, Ending, Party
 from workers.gateway.conversation import Conversation
+from workers.gateway.health import Source
 from workers.gateway.ledger import Ledger
+from workers.gateway.limits import Admission, Limits
 from workers.gateway.purse import Quote
-from workers.leases import Hold
+from workers.gateway.route import Route, Traffic
+from workers.holds import Hold
 from workers.targets import replies
 from workers.targets.line import Line, Received, Target
 from workers.targets.replies import Said
@@ -39,7 +40,6 @@ CATEGORY: Party = "target"
 _CUT_OFF = (Ending.LOST, Ending.ABORTED)
 _UNBOUNDED = Quote(max_tokens=0, worst_case=None)
 _POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.05, 1.0
-_LONGEST_PAUSE_SECONDS = 60.0
 # It goes into paths and headers.
 _CONVERSATION = re.compile(r"(?!\.+$)[!-~]{1,2000}")
 
@@ -49,6 +49,7 @@ class Attempt:
     engine: sa.Engine
     claim: TrialClaim
     hold: Hold
+    traffic: Traffic
 
 
 class Session:
@@ -84,23 +85,28 @@ class Session:
     def open(self, names: Names) -> Iterator[None]:
         """Waits for a place, which is held from the reset to the reading of the end state."""
         self._names.update(names)
-        engine, settings = self._attempt.engine, self.settings
+        engine = self._attempt.engine
         with closing(self._line):
             with brief(engine) as db:
                 place = places.join(db, self.name, self._attempt.claim.lease)
             try:
-                while True:
-                    with brief(engine) as db:
-                        to_go = places.advance(db, self.name, place, settings.settling)
-                    if not to_go:
-                        break
-                    self._attempt.hold.interrupt.sleep(min(to_go * _POLL_SECONDS, _LONGEST_POLL_SECONDS))
+                self._wait_for(place)
                 yield
             finally:
                 # Otherwise the place ends with the lease, and then stays empty while the service settles.
                 if not self._cut_off:
                     with suppress(*OUTAGES), statement(engine) as db:
                         places.leave(db, place)
+
+    def _wait_for(self, place: int) -> None:
+        hold = self._attempt.hold
+        with hold.waiting("capacity", f"{self.name} has as many sessions open as it may"):
+            while True:
+                with brief(self._attempt.engine) as db:
+                    to_go = places.advance(db, self.name, place, self.settings.settling)
+                if not to_go:
+                    return
+                hold.interrupt.sleep(min(to_go * _POLL_SECONDS, _LONGEST_POLL_SECONDS))
 
     def reset(self, state: State) -> None:
         def once(endpoint: Endpoint) -> None:
@@ -109,21 +115,26 @@ class Session:
             self._follow(replies.read_reset(self._target, self._request(endpoint, {"state": state})))
 
         if hook := self.settings.reset:
-            self._retrying("its reset hook: ", lambda: once(hook))
+            self._hook("reset", lambda: once(hook))
 
     def read_state(self) -> State | None:
         """None if the target has no hook for it."""
         if (hook := self.settings.read_state) is None:
             return None
-        return self._retrying(
-            "its read_state hook: ",
-            lambda: replies.read_state(self._target, self._request(hook, {}), hook.at),
+        return self._hook(
+            "read_state", lambda: replies.read_state(self._target, self._request(hook, {}), hook.at)
         )
 
     def send(self, messages: tuple[Message, ...], names: Names) -> tuple[Said, Answer]:
         prepared = self._conversation.prepare(Request(messages=messages))
 
+        route = self._route(self.name, Limits(self.name, first_width=self.settings.width))
+
         def once() -> tuple[Said, Answer]:
+            with route.turn() as turn:
+                return exchange(turn)
+
+        def exchange(turn: Admission) -> tuple[Said, Answer]:
             nonlocal prepared
             self._ledger.wait_for_room(_UNBOUNDED)
             call_id = self._ledger.reserve(self._step, self._model, prepared, _UNBOUNDED)
@@ -142,14 +153,15 @@ class Session:
                 self._ledger.settle(call_id, _UNBOUNDED, outcome)
                 prepared = prepared.after(call_id)
                 raise
-            latency_ms = (clock.now() - started) * 1000
+            seconds = clock.now() - started
+            latency_ms = (seconds - route.answered(turn, seconds)) * 1000
             reply = Reply(message=Message(role="assistant", content=said.text), served_model=said.version)
             outcome = Outcome("answered", said.cost, reply=reply, latency_ms=latency_ms)
             self._ledger.settle(call_id, _UNBOUNDED, outcome)
             self._conversation.answered(prepared, call_id, reply)
             return said, Answer(call_id, reply, 0, latency_ms, said.cost)
 
-        return self._retrying("", once)
+        return route.retrying(once, repeatable=False)
 
     def _request(self, endpoint: Endpoint, names: Names) -> Received:
         try:
@@ -167,28 +179,25 @@ class Session:
             )
         self._names["conversation"] = given
 
-    def _retrying(self, hook: str, once: Callable[[], T]) -> T:
-        """Only a request that the service never took is sent again. Any other spoils the session."""
-        interrupt = self._attempt.hold.interrupt
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(
-                lambda e: isinstance(e, CallError) and e.rule.action == "retry" and not e.billed
-            ),
-            stop=tenacity.stop_after_attempt(self.settings.max_retries + 1),
-            wait=self._backoff,
-            sleep=interrupt.sleep,
-            reraise=True,
-        )
-        interrupt.check()
-        try:
-            return retrying(once)
-        except CallError as error:
-            # Only the agent can decline the task. A hook that answers so is broken.
-            ending = Ending.UNKNOWN if hook and error.ending is Ending.DECLINED else error.ending
-            raise blame(CATEGORY, ending, f"{self.name}: {hook}{error}") from None
+    def _hook(self, name: str, once: Callable[[], T]) -> T:
+        """A hook can be down while the agent is not, so it has a route of its own."""
+        route = self._route(f"{self.name}: its {name} hook", Limits(self.name))
 
-    def _backoff(self, state: tenacity.RetryCallState) -> float:
-        error = state.outcome.exception() if state.outcome else None
-        asked = error.retry_after if isinstance(error, CallError) else None
-        doubled = self.settings.retry_seconds * 2.0 ** (state.attempt_number - 1)
-        return min(max(asked or 0, doubled * random.uniform(0.5, 1)), _LONGEST_PAUSE_SECONDS)
+        def answered() -> T:
+            with route.turn() as turn:
+                try:
+                    found = once()
+                except CallError as error:
+                    if error.ending is Ending.DECLINED:
+                        # Only the agent can decline the task. A hook that answers so is broken.
+                        raise CallError(Ending.UNKNOWN, str(error), billed=True) from None
+                    raise
+                route.answered(turn, 0)
+                return found
+
+        return route.retrying(answered, repeatable=False)
+
+    def _route(self, name: str, limits: Limits) -> Route:
+        attempt = self._attempt
+        source = Source.of(attempt.claim, name, self._step)
+        return Route(attempt.traffic, CATEGORY, source, limits, self.settings, attempt.hold)

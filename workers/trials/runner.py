@@ -12,7 +12,7 @@ from orchestrator.database.engine import OUTAGES, brief, describe_outage, outlas
 from orchestrator.grading import graders
 from orchestrator.grading.source import source_of
 from orchestrator.grading.states import start_of
-from orchestrator.jobs import ending
+from orchestrator.jobs import ending, outages
 from orchestrator.jobs.inheritance import Inheritance, Upstream, upstream
 from orchestrator.shapes import Value
 from orchestrator.testsets import checks
@@ -23,11 +23,13 @@ from orchestrator.work.queue import CheckClaim, TrialClaim
 from workers.builds.builder import run_build
 from workers.dependencies.index import PackagesError, UnsatisfiedError
 from workers.dependencies.installer import Installer
-from workers.gateway.endings import FaultError, JobStopError
+from workers.gateway.endings import FaultError, JobStopError, OutageError
 from workers.gateway.gateway import Gateway, Terms
+from workers.gateway.route import Traffic
 from workers.gateway.sending import Endpoint
+from workers.holds import Hold
 from workers.interrupt import Interrupt, InterruptedWorkError
-from workers.leases import Hold, Leases
+from workers.leases import Leases
 from workers.sandbox.backend import Backend, Bundle, RunawayError, Sandbox, SandboxError
 from workers.sandbox.checking import check_environment
 from workers.targets.session import Attempt
@@ -49,34 +51,48 @@ class Runner:
         backend: Backend,
         endpoints: Mapping[str, Endpoint],
         outside: Outside,
+        traffic: Traffic,
     ):
         self._engine = engine
         self._leases = leases
         self._backend = backend
         self._endpoints = endpoints
         self._outside = outside
-        self._offered = [offer.name for offer in leases.process.offers]
+        self._traffic = traffic
         self._installer = Installer(backend)
         self._library = Library(engine)
         self._images = Images(engine, backend)
 
     def run_one(self) -> bool:
         """Run the next unit. False if there was none."""
-        with statement(self._engine) as db:
-            claim = queue.claim(db, self._leases.process.id, self._offered, self._leases.seconds)
-        if claim is None:
-            return False
-        with self._leases.holding(claim.lease) as hold, suppress(LeaseLostError):
+        with self._leases.claiming(self._engine) as held, suppress(LeaseLostError):
+            if held is None:
+                return False
+            claim, hold = held
             try:
                 if isinstance(claim, CheckClaim):
                     self._run_check(claim, hold)
-                elif claim.graded_against_id is None:
-                    self._run_build(claim, hold)
                 else:
-                    self._run_trial(claim, claim.graded_against_id, hold)
+                    self._run_unit_of_job(claim, hold)
             except Exception as error:
                 self._end_early(claim, hold, error)
         return True
+
+    def _run_unit_of_job(self, claim: TrialClaim, hold: Hold) -> None:
+        if claim.probes:
+            hold.on_answer = lambda name: self._end_outage(claim, hold) if name == claim.probes else None
+        if claim.graded_against_id is None:
+            self._run_build(claim, hold)
+        else:
+            self._run_trial(claim, claim.graded_against_id, hold)
+        self._end_outage(claim, hold)
+
+    def _end_outage(self, claim: TrialClaim, hold: Hold) -> None:
+        """If this fails, the next probe does it."""
+        if hold.is_probe:
+            with suppress(*OUTAGES), statement(self._engine) as db:
+                outages.end(db, claim.job_id)
+                hold.is_probe = False
 
     def _run_trial(self, claim: TrialClaim, version_id: int, hold: Hold) -> None:
         job = self._library.job(claim.job_id, claim.revision)
@@ -99,7 +115,7 @@ class Runner:
             taken = self._upstream(claim, job.setup.inheritance)
             record = taken.ended
             if record is None:
-                reach = Reach(self._outside, job.setup, Attempt(self._engine, claim, hold))
+                reach = Reach(self._outside, job.setup, Attempt(self._engine, claim, hold, self._traffic))
                 record = run_pipeline(opener, gateway, job, test_set, case, attachments(), taken.runs, reach)
                 record = record.model_copy(update={"calls": taken.calls + record.calls})
             with statement(self._engine) as db:
@@ -163,6 +179,10 @@ class Runner:
 
     @outlasting_outages
     def _end_early(self, claim: TrialClaim | CheckClaim, hold: Hold, error: Exception) -> None:
+        if isinstance(error, OutageError) and isinstance(claim, TrialClaim):
+            with brief(self._engine) as db:
+                outages.wait_out(db, claim, error.outage)
+            return
         fault = _as_fault(error, interrupted=hold.interrupt.is_set())
         with brief(self._engine) as db:
             if isinstance(error, JobStopError) and isinstance(claim, TrialClaim):

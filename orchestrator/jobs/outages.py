@@ -1,0 +1,69 @@
+"""A job that waits out an outage. Its trials are parked, and one at a time tries again."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from orchestrator.jobs import ending
+from orchestrator.jobs.tables import NO_OUTAGE, jobs
+from orchestrator.jobs.views import Waiting, WaitKind
+from orchestrator.text import storable
+from orchestrator.work import queue
+from orchestrator.work.queue import TrialClaim
+
+_SHORTEST_PAUSE, _LONGEST_PAUSE = timedelta(seconds=1), timedelta(seconds=30)
+_PAUSE_SHARE = 0.1
+"""Of the time waited so far."""
+_BENEFIT_OF_THE_DOUBT = timedelta(minutes=10)
+
+_ONLY_FAILING_LEFT = sa.text("""
+    SELECT EXISTS (SELECT FROM trials WHERE job_id = :job AND status IN ('passed', 'failed'))
+       AND NOT EXISTS (SELECT FROM trials WHERE job_id = :job AND status = 'queued' AND attempts = 0)
+""")
+
+
+@dataclass(frozen=True)
+class Outage:
+    name: str
+    """The model or target that is down."""
+    kind: WaitKind
+    cause: str
+    stop_cause: str
+    """For when it has lasted `max_seconds`."""
+    max_seconds: float
+    retry_after: float
+    as_error: tuple[str, str] | None
+    """The category and cause of the trial's error, if a bad request could have looked the same."""
+
+
+def wait_out(db: sa.Connection, claim: TrialClaim, outage: Outage) -> None:
+    """Park the trial that met it, at no cost to its attempts. Past the stated time, stop the job."""
+    this = jobs.c.id == claim.job_id
+    job = db.execute(
+        sa.select(jobs.c.outage, sa.func.now().label("now")).where(this).with_for_update(key_share=True)
+    ).one()
+    since = Waiting.model_validate(job.outage).since if job.outage else job.now
+    stops_at = since + timedelta(seconds=outage.max_seconds)
+    overdue = job.now >= min(since + _BENEFIT_OF_THE_DOUBT, stops_at)
+    if outage.as_error and overdue and db.scalar(_ONLY_FAILING_LEFT, {"job": claim.job_id}):
+        # A job whose last few requests always break the server would otherwise never finish.
+        queue.fault(db, claim, *outage.as_error, retry=False)
+        return
+    queue.hand_back(db, claim)
+    if claim.probes:
+        # Were the fault this trial's own, it would otherwise be the only one ever tried.
+        queue.send_to_back(db, claim)
+    if job.now >= stops_at:
+        ending.stop(db, claim.job_id, claim.revision, "outage", outage.stop_cause)
+        return
+    pause = min(max((job.now - since) * _PAUSE_SHARE, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+    resume_at = min(job.now + max(pause, timedelta(seconds=outage.retry_after)), stops_at)
+    waiting = Waiting(kind=outage.kind, cause=storable(outage.cause), since=since, stops_at=stops_at)
+    values = {"outage_of": outage.name, "outage": waiting.model_dump(mode="json"), "resume_at": resume_at}
+    db.execute(sa.update(jobs).where(this).values(values))
+
+
+def end(db: sa.Connection, job_id: str) -> None:
+    db.execute(sa.update(jobs).where(jobs.c.id == job_id, jobs.c.outage_of.is_not(None)).values(NO_OUTAGE))
+    queue.notify(db)

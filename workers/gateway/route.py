@@ -1,0 +1,127 @@
+"""Getting a call through to a model or a target: at the pace that it can take, and through its faults."""
+
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+import tenacity
+
+from orchestrator.jobs.outages import Outage
+from workers.blame import CallError, Party, blame
+from workers.gateway.endings import OutageError
+from workers.gateway.health import LONGEST_PAUSE_SECONDS, Diagnosis, Health, Source, wait_kind
+from workers.gateway.limits import Admission, Limits, RateLimits
+from workers.gateway.line import connect
+from workers.holds import Hold
+
+T = TypeVar("T")
+
+_WAIT_IN_PLACE_SECONDS = 15.0
+"""A server that asks for a longer pause has its trials parked at once."""
+
+
+class RetrySettings(Protocol):
+    @property
+    def max_retries(self) -> int: ...
+
+    @property
+    def retry_seconds(self) -> float: ...
+
+    @property
+    def max_outage_seconds(self) -> float: ...
+
+
+class Traffic:
+    """What all of a worker's calls share, with each other and with other workers'."""
+
+    def __init__(self, redis_url: str) -> None:
+        self._store = connect(redis_url)
+        self.limits = RateLimits(self._store)
+        self.health = Health(self._store)
+
+    def close(self) -> None:
+        self.limits.close()
+        self._store.close()
+
+
+@dataclass
+class Route:
+    """For one call and its retries."""
+
+    traffic: Traffic
+    party: Party
+    source: Source
+    limits: Limits
+    settings: RetrySettings
+    hold: Hold
+    _sent_at: float = 0
+
+    def retrying(self, once: Callable[[], T], *, repeatable: bool) -> T:
+        """Raises what the table of blame says, or OutageError. Tries made in an outage are not counted.
+
+        Unless it is `repeatable`, a request that may have been acted on is not sent again.
+        """
+        settings, strikes = self.settings, 0
+
+        def goes_on(error: BaseException) -> bool:
+            nonlocal strikes
+            if not isinstance(error, CallError):
+                return False
+            diagnosis = self._diagnose(error)
+            again = error.rule.action == "retry" and (repeatable or not error.billed)
+            if diagnosis.is_outage and settings.max_outage_seconds:
+                asked = min(error.retry_after or 0, LONGEST_PAUSE_SECONDS)
+                lasts = diagnosis.rounds > settings.max_retries or asked > _WAIT_IN_PLACE_SECONDS
+                if lasts or self.hold.is_probe or (diagnosis.rounds > 1 and not again):
+                    raise OutageError(self._outage(error, asked)) from None
+                if again:
+                    return True
+            strikes += 1
+            if again and strikes <= settings.max_retries:
+                return True
+            raise blame(self.party, error.ending, f"{self.source.name}: {error}") from None
+
+        def pause(state: tenacity.RetryCallState) -> None:
+            error = state.outcome and state.outcome.exception()
+            assert isinstance(error, CallError)
+            doubled = settings.retry_seconds * 2.0 ** min(state.attempt_number - 1, settings.max_retries)
+            seconds = max(error.retry_after or 0, doubled * random.uniform(0.5, 1))
+            with self.hold.waiting(wait_kind(error), self.source.describe(error)):
+                self.hold.interrupt.sleep(min(seconds, LONGEST_PAUSE_SECONDS))
+
+        return tenacity.Retrying(retry=tenacity.retry_if_exception(goes_on), before_sleep=pause)(once)
+
+    @contextmanager
+    def turn(self, tokens: int = 0) -> Iterator[Admission]:
+        """Wait until the request may be sent, which is then done within the block."""
+        self.traffic.health.wait(self.source, self.hold)
+        with self.traffic.limits.admit(self.limits, self.hold, tokens=tokens) as admission:
+            self.hold.interrupt.check()
+            self._sent_at = time.monotonic()
+            with self.hold.calling():
+                yield admission
+
+    def answered(self, admission: Admission, seconds: float, size: float = 1) -> float:
+        """Within the turn. Gives the part of the call's seconds that it spent behind our other calls."""
+        self.traffic.health.answered(self.source, time.monotonic() - self._sent_at)
+        self.hold.answered(self.source.name)
+        return self.traffic.limits.answered(self.limits, self.source, admission.level, size, seconds)
+
+    def _outage(self, error: CallError, retry_after: float) -> Outage:
+        source, most = self.source, self.settings.max_outage_seconds
+        stop_cause = (
+            f"no call got through for {most:g} s. The last was to {source.describe(error, lasting=True)}"
+        )
+        doubt = (self.party, f"{source.name}: {error}") if error.rule.may_be_the_request else None
+        return Outage(
+            source.name, wait_kind(error), source.describe(error), stop_cause, most, retry_after, doubt
+        )
+
+    def _diagnose(self, error: CallError) -> Diagnosis:
+        if error.rule.outage_at is None:
+            return Diagnosis(is_outage=False, rounds=0)
+        seconds = time.monotonic() - self._sent_at
+        return self.traffic.health.failed(self.source, seconds, error, self.settings.retry_seconds)
