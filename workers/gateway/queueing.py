@@ -63,7 +63,7 @@ def assess(window: Sequence[Sample], width: int) -> Assessment:
     own = [at for at, sample in enumerate(window) if sample.job == newest.job]
     samples = [window[at] for at in own]
     in_line = _fit(samples, [sample.level for sample in samples])
-    sharing = _fit(samples, [(sample.level + sample.last_level) / 2 for sample in samples])
+    sharing = _fit(samples, _mean_levels(window)[own].tolist())
     fit = max(in_line, sharing, key=lambda fit: fit.evidence)
     if fit.evidence < _SUSPECTED:
         return Assessment(_widened(width, newest.level, len(own), cautious=len(own) >= WINDOW))
@@ -82,6 +82,15 @@ def _widened(width: int, level: int, seen: int, *, cautious: bool) -> int:
     if level < width:
         return width
     return max(width, min(2 * level if cautious else 4 * min(level, seen), _WIDEST))
+
+
+def _mean_levels(window: Sequence[Sample]) -> np.ndarray:
+    """Over each call's time. From one call's end to the next, the level is taken to be the latter's last."""
+    ends = np.array([sample.finished_at for sample in window]) - window[0].finished_at
+    seconds = np.array([max(sample.seconds, QUICK_SECONDS) for sample in window])
+    times = np.append((ends - seconds).min(), ends)
+    areas = np.append(0, np.cumsum(np.diff(times) * [sample.last_level for sample in window]))
+    return np.asarray((areas[1:] - np.interp(ends - seconds, times, areas)) / seconds)
 
 
 def _fit(samples: Sequence[Sample], crowding: Sequence[float]) -> _Fit:
