@@ -11,6 +11,7 @@ from rich.text import Text
 
 from orchestrator.errors import BadInputError, NotFoundError
 from orchestrator.exporting.formats import ExportFormat
+from orchestrator.jobs.doctor import DOCTOR
 from orchestrator.jobs.views import BEYOND_RETRY, Job, JobStatus
 from orchestrator.numerals import usd
 from orchestrator.reports.views import Report
@@ -202,7 +203,7 @@ def _suggest_next(client: Client, target: Target, job_report: Report) -> None:
 def _or_newest(client: Client, job_id: str | None) -> str:
     if job_id is not None:
         return job_id
-    if newest := next(client.jobs(), None):
+    if newest := next((job for job in client.jobs() if job.plan.test_set.name != DOCTOR), None):
         return newest.id
     raise NotFoundError("there are no jobs yet; `trialyard demo` runs one")
 

@@ -12,6 +12,7 @@ import typer
 
 from orchestrator.errors import BadInputError, UnavailableError
 from trialyard.cli.exits import Exit
+from trialyard.cli.target import Target
 from trialyard.cli.terminal import tell
 from trialyard.embedded.errors import StackError
 
@@ -135,8 +136,27 @@ def migrate() -> None:
     print("The database is up to date.")
 
 
-def doctor(data_dir: DataDir = None, config: Config = None) -> None:
-    """Check that this machine can run Trialyard, and say how to fix what it cannot."""
+def doctor(
+    model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PROVIDER/MODEL", help="Check this model instead, with a few cents' worth of calls."
+        ),
+    ] = None,
+    budget_usd: Annotated[
+        str | None, typer.Option(help="The most that those calls cost. Default: 0.25.")
+    ] = None,
+    data_dir: DataDir = None,
+    config: Config = None,
+) -> None:
+    """Check that this machine can run Trialyard, or that a model works, and say how to fix what does not."""
+    if model is not None:
+        from trialyard.cli.model_doctor import check_model
+
+        check_model(Target(data_dir, config), model, budget_usd)
+        return
+    if budget_usd is not None:
+        raise BadInputError.at("applies only with --model", field="--budget-usd")
     from trialyard.embedded.doctor import examine
     from trialyard.embedded.folder import DataFolder
 

@@ -6,12 +6,11 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from orchestrator.errors import BadInputError
 from trialyard.client import Client, ClientError, ServiceError
+from trialyard.doctor.findings import Finding
 from trialyard.embedded import programs, servers, setups
 from trialyard.embedded.errors import StackError
 from trialyard.embedded.folder import DataFolder
@@ -22,16 +21,6 @@ from workers.sandbox.settings import SandboxSettings
 from workers.settings import Settings, load_settings
 
 _GB = 1e9
-
-
-@dataclass(frozen=True)
-class Finding:
-    verdict: Literal["ok", "note", "FAULT"]
-    subject: str
-    text: str
-
-    def __str__(self) -> str:
-        return f"{self.verdict:<6}{self.subject:<11}" + self.text.replace("\n", "\n" + " " * 17)
 
 
 def examine(folder: DataFolder, config: Path | None) -> Iterator[Finding]:

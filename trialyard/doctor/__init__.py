@@ -1,0 +1,1 @@
+"""`trialyard doctor --model`: whether a model works through the gateway, and what to change if not."""
