@@ -99,10 +99,9 @@ def test_the_demo_says_what_it_is_and_leads_to_a_failing_trial(model):
 
 
 def test_the_demo_runs_a_model_with_no_price_only_when_told_to_have_no_budget(model):
-    model.handler = lambda seen: "###STOP###"
-    refusal = trialyard("demo", "--model", "local/unpriced", code=2).stderr
+    refusal = trialyard("demo", "--model", "local/unpriced", exit_code=2).stderr
     assert '\n[providers.local.prices."unpriced"]\ninput = PRICE\noutput = PRICE\n' in refusal
-    run = trialyard("demo", "--model", "local/unpriced", "--budget-usd", "unlimited")
+    run = trialyard("demo", "--sample", "intake", "--model", "local/unpriced", "--budget-usd", "unlimited")
     assert "budget unlimited" in run.stderr
 
 

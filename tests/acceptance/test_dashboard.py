@@ -242,7 +242,7 @@ def test_running_a_job_again_keeps_all_of_its_settings(service, world, people, s
         ({"test_set": "ordrs"}, "test_set", "did you mean 'orders'?"),
         ({"test_set": "a\0"}, "test_set", "must be a stored name"),
         ({"trials": "²"}, "trials", "valid integer"),
-        ({"budget_usd": "1,5"}, "budget_usd", "valid decimal"),
+        ({"budget_usd": "1,5"}, "budget_usd", "must be an amount in USD"),
         ({"model": ""}, "model", "has no model"),
         ({"more": "caps:\n  steps: [1"}, "more", "line 2: not valid YAML"),
         ({"more": "- 1"}, "more", "must be keys with values"),

@@ -49,7 +49,8 @@ def test_a_model_is_warned_of_replaced_and_refused(own_service):
 
         def refusal(name):
             response = service.http.post(
-                "/v1/jobs/dry-run", json={"test_set": test_set, "models": {"default": name}}
+                "/v1/jobs/dry-run",
+                json={"test_set": test_set, "models": {"default": name}, "budget_usd": "unlimited"},
             )
             return response.json()["detail"] if response.is_client_error else None
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from api.web.job_form import JobForm
 from orchestrator.database.engine import connect
 from orchestrator.jobs.repeating import whole_job
 from orchestrator.jobs.views import Job
@@ -50,7 +51,9 @@ def test_a_job_with_no_money_limit_shows_none_and_is_repeated_with_none(service,
     assert "no money limit applies" in report["notes"][0]
     assert "budget unlimited" in trialyard("regrade", report["job_id"])
 
-    again = whole_job(Job.model_validate(service.job(report["job_id"])))
+    form = JobForm.of(whole_job(Job.model_validate(service.job(report["job_id"]))))
+    assert (form.budget_usd, form.more) == ("unlimited", "")
+    again = form.spec()
     assert ok(service.http.post("/v1/jobs", json=again.model_dump(mode="json")))["budget_usd"] == "unlimited"
 
 
