@@ -122,7 +122,7 @@ def _finding(subject: str, outcome: Outcome | None, model: StepModel, judge: Jud
         return Finding(verdict, subject, text)
     said = outcome.faults[-1] if outcome.faults and _ran_out_of_money(outcome) else None
     cause = said or outcome.unanswered or (stop.cause if stop else trial.cause) or "no call was made"
-    fix = remedy(model.settings, cause, stop and stop.kind)
+    fix = remedy(model.settings, cause, stop.kind if stop else None)
     if outcome.replies and not stop:
         cause = f"the call after the tool's result failed: {cause}"
     is_down = outcome.unanswered or (stop and stop.kind == "outage") or _UNANSWERED.search(cause)

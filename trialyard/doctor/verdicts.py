@@ -90,9 +90,10 @@ def schema(outcome: Outcome, model: StepModel) -> Result:
         return "ok", "the reply fitted its schema"
     if reply.stop != "end":
         return "note", f"the server took the schema, but the reply stopped for `{reply.stop}`. {_WEAK}"
-    was_in_prompt = outcome.faults or traits_of(model.settings.name).schemas == "none"
-    if was_in_prompt or cases.SCHEMA_KEY in reply.message.content:
-        return "note", f"the model saw the schema, but nothing holds it to it: {_quoted(reply)}. {_WEAK}"
+    # The gateway puts a schema that the server refuses in the prompt, and even a weak model then tries JSON.
+    tried_json = re.search(rf"\{{|json|{cases.SCHEMA_KEY}", reply.message.content, re.IGNORECASE)
+    if tried_json or traits_of(model.settings.name).schemas == "none":
+        return "note", f"the model was asked for the format, but is not held to it: {_quoted(reply)}. {_WEAK}"
     return "FAULT", (
         f"the server ignored the schema, and the model would get the blame: {_quoted(reply)}\n"
         f'Use an API on which the server has structured output: for llama.cpp or Ollama, kind = "openai" and '
