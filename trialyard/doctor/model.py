@@ -4,8 +4,6 @@ import re
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 
-from orchestrator.providers.model_traits import traits_of
-
 from orchestrator.calls.messages import Usage
 from orchestrator.errors import BadInputError
 from orchestrator.jobs.unpriced import explain
@@ -13,6 +11,7 @@ from orchestrator.jobs.views import StepModel
 from orchestrator.numerals import usd
 from orchestrator.providers.catalogue import REPLAY
 from orchestrator.providers.model_settings import ModelSettings
+from orchestrator.providers.model_traits import traits_of
 from trialyard.client import Client, ServiceError
 from trialyard.doctor import cases, verdicts
 from trialyard.doctor.findings import Finding

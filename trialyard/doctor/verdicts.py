@@ -3,10 +3,9 @@
 import json
 import re
 
-from orchestrator.providers.model_traits import traits_of
-
 from orchestrator.calls.messages import Reply
 from orchestrator.jobs.views import StepModel
+from orchestrator.providers.model_traits import traits_of
 from trialyard.doctor import cases
 from trialyard.doctor.findings import Verdict
 from trialyard.doctor.jobs import Outcome
