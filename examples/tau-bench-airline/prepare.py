@@ -52,7 +52,8 @@ def _case(task_id: int, task: Json) -> Json:
     expected = {"actions": [{"name": one["name"], "arguments": one["kwargs"]} for one in task["actions"]]}
     if task["outputs"]:
         expected["reply_contains"] = task["outputs"]
-    return {"id": str(task_id), "customer": task["instruction"], "expected": expected}
+    # The benchmark ends a conversation at the stop mark, whatever the customer says with it.
+    return {"id": str(task_id), "customer": task["instruction"], "last_turn": False, "expected": expected}
 
 
 def _calls(run: Json) -> Iterator[Json]:

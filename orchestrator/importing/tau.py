@@ -6,6 +6,8 @@ from orchestrator.importing.drafts import Draft, Foreign, LeftOutError, Record, 
 from orchestrator.importing.values import as_text, keep_metadata
 
 _NO_ENVIRONMENT = "the expected actions, which need an environment/ folder beside the file"
+_ENDING = {"last_turn": False}
+"""Both benchmarks end a conversation at the stop mark, whatever the customer says with it."""
 _STORY = {
     "domain": "Domain",
     "reason_for_call": "Why you are calling",
@@ -62,7 +64,7 @@ class _Task2(Foreign):
 
 def tau_bench(draft: Draft, record: Record, setting: Setting) -> None:
     task = _Task.model_validate(record)
-    draft.case |= {"id": task.id, "customer": task.instruction}
+    draft.case |= {"id": task.id, "customer": task.instruction} | _ENDING
     keep_metadata(draft, task.others)
     if setting.has_environment:
         draft.put(
@@ -76,7 +78,7 @@ def tau_bench(draft: Draft, record: Record, setting: Setting) -> None:
 def tau2_bench(draft: Draft, record: Record, setting: Setting) -> None:
     task = _Task2.model_validate(record)
     criteria = task.evaluation_criteria or _Criteria()
-    draft.case |= {"id": task.id, "customer": task.user_scenario.story()}
+    draft.case |= {"id": task.id, "customer": task.user_scenario.story()} | _ENDING
     keep_metadata(draft, task.others)
     for key in (key for key, value in (task.initial_state or {}).items() if value):
         if setting.has_environment:

@@ -12,7 +12,7 @@ from orchestrator.calls.tables import calls
 from orchestrator.errors import ConflictError
 from orchestrator.jobs.queries import job_row
 from orchestrator.jobs.views import Plan
-from orchestrator.pipelines.steps import GRADING_STEPS
+from orchestrator.pipelines.steps import CUSTOMER, GRADING_STEPS
 from orchestrator.recordings.lines import Header, RecordedCall, RecordedTrial
 from orchestrator.retention.gaps import require_transcripts
 from orchestrator.shapes import Input
@@ -75,6 +75,9 @@ def _lines(engine: sa.Engine, caller: Caller, job_id: str, header: Header) -> It
         for row in rows:
             record = Record.model_validate(row.record)
             used = tuple(_recorded(journal[call_id]) for call_id in (*record.calls, *for_grading[row.id]))
+            if record.last_turn:
+                # A program may take that turn with no call, and a replay must still give it.
+                used += (RecordedCall(step=CUSTOMER),)
             yield _line(
                 RecordedTrial(
                     case=row.case_id, trial=row._mapping["index"], calls=used, failure=record.failure

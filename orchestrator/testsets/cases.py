@@ -185,6 +185,8 @@ class Case(Input):
     id: CaseId
     input: JsonValue = None
     customer: Text | None = None
+    last_turn: StrictBool = Field(default=True, exclude_if=bool)
+    """Whether the agent gets a turn on a message that the customer ends the conversation with."""
     attachments: tuple[Text, ...] = Field(default=(), max_length=MAX_ATTACHMENTS)
     """Images and PDFs among the test set's files."""
     source_text: Text | None = None

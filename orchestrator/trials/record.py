@@ -116,6 +116,8 @@ class Record(Value):
     failure: Failure | None = None
     truncated: bool = False
     """A reply was cut short by the step's own `max_tokens`."""
+    last_turn: bool = Field(default=False, exclude_if=lambda given: not given)
+    """The agent got a turn on the message with which the customer ended the conversation."""
     steps: int = 0
     seconds: float = 0
     calls: tuple[int, ...] = ()
