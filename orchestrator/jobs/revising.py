@@ -16,6 +16,7 @@ from orchestrator.jobs.step_models import OWN_JUDGE_NOTE, judge_notes, resolve_m
 from orchestrator.jobs.tables import jobs
 from orchestrator.jobs.unpriced import price_notes, require_planned_prices, require_prices
 from orchestrator.jobs.views import BEYOND_RETRY, Plan, StepModel
+from orchestrator.providers.model_settings import DEFAULT_LIMITS, PLAIN_LIMIT, ModelSettings
 from orchestrator.providers.queries import offers, require_one_worker
 from orchestrator.reports.store import keep_report
 from orchestrator.retention.gaps import require_whole
@@ -107,6 +108,9 @@ def _with_graders(db: sa.Connection, caller: Caller, job: Any, spec: RegradeSpec
     chosen: dict[str, StepModel] = {
         step: resolve_model(db, caller, offers(db), settings, step) for step, settings in spec.models.items()
     }
+    for step, given in spec.models.items():
+        if (before := plan.models.get(step)) and _is_named_again(before.settings, given):
+            chosen[step] = chosen[step].model_copy(update={"settings": before.settings})
     models = plan.models | chosen
     for step in needed:
         if step not in models:
@@ -117,6 +121,13 @@ def _with_graders(db: sa.Connection, caller: Caller, job: Any, spec: RegradeSpec
     notes = [note for note in plan.notes if note != OWN_JUDGE_NOTE] + judge_notes(models)
     notes += [note for note in price_notes(chosen.values()) if note not in notes]
     return plan.model_copy(update={"models": models, "notes": notes})
+
+
+def _is_named_again(before: ModelSettings, given: ModelSettings) -> bool:
+    """Such a model keeps its output limit, as a new default would make it pay for every verdict again."""
+    if "max_tokens" in given.model_fields_set or before.max_tokens not in (PLAIN_LIMIT, *DEFAULT_LIMITS):
+        return False
+    return before.model_dump(exclude={"max_tokens"}) == given.model_dump(exclude={"max_tokens"})
 
 
 def _reopen(

@@ -90,6 +90,19 @@ def test_a_regrade_asks_the_judge_again_only_at_settings_that_it_has_not_had(ser
     assert regrade(models=judge("low")) == (2, 4)
 
 
+def test_a_judge_that_ran_at_an_earlier_default_limit_is_not_paid_again_for_being_named(service, model):
+    model.handler = judging(PASS)
+    job_id = service.run(graded_by(service, JUDGE), models=MODELS)["job_id"]
+    forget_settings(service, job_id)
+    plan = service.job(job_id)["plan"]
+    assert plan["models"]["judge"]["settings"]["max_tokens"] != 4096
+    plan["models"]["judge"]["settings"]["max_tokens"] = 4096
+    service.sql("UPDATE jobs SET plan = %s WHERE id = %s", json.dumps(plan), job_id)
+    service.sql("DELETE FROM reports WHERE job_id = %s", job_id)
+    service.act(job_id, "regrade", models={"judge": MODELS["judge"]})
+    assert (service.finish(job_id)["trials"]["passed"], len(model.requests)) == (1, 2)
+
+
 def test_a_retry_is_answered_by_calls_that_were_stored_without_their_settings(service, model):
     model.handler = lambda seen: Raw(400) if len(model.requests) > 2 else adding(seen, looks=2)
     job_id = service.run(service.counter())["job_id"]

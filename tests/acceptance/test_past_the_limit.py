@@ -40,7 +40,7 @@ class Reasoner:
 
 
 def run_as_known(service, test_set, tokens_past_limit, budget_usd, **fields):
-    """No model of these servers is in the table of known ones, so the plan is told before any call."""
+    """No model of the shared service is in the table of known ones, so the plan is told before any call."""
     job_id = service.run(test_set, MODEL, budget_usd=0, **fields)["job_id"]
     ((plan,),) = service.sql("SELECT plan FROM jobs WHERE id = %s", job_id)
     for model in plan["models"].values():
@@ -80,9 +80,11 @@ def test_the_default_budget_leaves_an_unknown_model_every_slot_and_a_cancel_free
     assert service.sql("SELECT exposed_usd FROM budgets WHERE job_id = %s", job_id) == [(0,)]
 
 
-def test_a_known_model_reserves_for_its_reasoning_and_never_passes_the_budget(service, model):
-    model.handler = reasoner = Reasoner(40_000)
-    report = run_as_known(service, service.questions(32), 50_000, "2")
+def test_a_known_model_reserves_for_its_reasoning_and_never_passes_the_budget(own_service):
+    reasoner = Reasoner(40_000)
+    price = f"[providers.local.prices.grok-4]\ninput = {INPUT_PRICE}\noutput = {OUTPUT_PRICE}"
+    _, service = own_service(reasoner, price)
+    report = service.run(service.questions(32), MODEL | {"model": "local/grok-4"}, budget_usd=2)
     assert (report["stop"]["kind"], report["trials"]["passed"]) == ("budget", 4)
     assert "bills reasoning beyond max_tokens" in report["stop"]["cause"]
     assert Decimal(report["cost_usd"]) == reasoner.billed <= 2
