@@ -108,9 +108,9 @@ def _with_graders(db: sa.Connection, caller: Caller, job: Any, spec: RegradeSpec
     chosen: dict[str, StepModel] = {
         step: resolve_model(db, caller, offers(db), settings, step) for step, settings in spec.models.items()
     }
-    for step, given in spec.models.items():
-        if (before := plan.models.get(step)) and _is_named_again(before.settings, given):
-            chosen[step] = chosen[step].model_copy(update={"settings": before.settings})
+    for name, given in spec.models.items():
+        if (before := plan.models.get(name)) and _is_named_again(before.settings, given):
+            chosen[name] = chosen[name].model_copy(update={"settings": before.settings})
     models = plan.models | chosen
     for step in needed:
         if step not in models:
