@@ -15,12 +15,14 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "langgraph-agent"
 STREAMING = """
 import anthropic, openai
 
+GPT, CLAUDE = openai.OpenAI(), anthropic.Anthropic()
+
 def respond(messages):
-    chunks = openai.OpenAI().chat.completions.create(model="first", messages=messages, stream=True)
+    chunks = GPT.chat.completions.create(model="first", messages=messages, stream=True)
     said = ["".join(chunk.choices[0].delta.content or "" for chunk in chunks if chunk.choices)]
-    with openai.OpenAI().responses.stream(model="first", input=messages) as stream:
+    with GPT.responses.stream(model="first", input=messages) as stream:
         said.append(stream.get_final_response().output_text)
-    with anthropic.Anthropic().messages.stream(model="second", max_tokens=99, messages=messages) as stream:
+    with CLAUDE.messages.stream(model="second", max_tokens=99, messages=messages) as stream:
         said.append("".join(stream.text_stream))
     return said
 """
@@ -36,7 +38,7 @@ def test_a_program_streams_through_each_stock_sdk_from_a_model_of_the_other_kind
     files = {
         "pipeline.yaml": "steps: [{name: solve, entrypoint: 'agent:respond', steps: [first, second]}]",
         "agent.py": STREAMING,
-        "requirements.txt": "anthropic\nopenai\n",
+        "pyproject.toml": '[project]\ndependencies = ["anthropic", "openai"]',
     }
     models = {"default": "local/m", "first": "claude/m"}
     report = service.run(
