@@ -22,7 +22,7 @@ from orchestrator.pipelines.steps import (
     RESERVED_NAMES,
     Pipeline,
 )
-from orchestrator.pipelines.store import pipeline_for
+from orchestrator.pipelines.store import pipeline_for, withheld_notes
 from orchestrator.providers.catalogue import REPLAY
 from orchestrator.providers.queries import offers, require_one_worker
 from orchestrator.recordings.tables import recorded_trials
@@ -98,6 +98,7 @@ def make_plan(db: sa.Connection, caller: Caller, spec: JobSpec) -> Planned:
         + erasure_notes
         + price_notes(models.values())
         + _step_notes(pipeline, content)
+        + withheld_notes(db, version, test_set.id)
         + retirement_notes(db, models)
         + judge_notes(models),
     )

@@ -113,7 +113,7 @@ OF_THIS_TEST_SET = {
 LOOK = "from pathlib import Path\ndef look(): return [str(p) for p in Path().rglob('*') if p.is_file()]"
 
 
-def test_only_answers_are_withheld_and_the_push_names_those_that_it_can(service):
+def test_only_answers_are_withheld_and_the_push_or_the_job_names_each(service):
     test_set = service.push("capitals", {"cases.jsonl": jsonl([CASE]), "key.txt": "Lima"} | SHARED)
     code = {"pipeline.yaml": "steps: [{name: look, code: 'look.py:look'}]", "look.py": LOOK}
     version = ok(service.upload("looking", code | NEEDED | OF_ANY_TEST_SET | OF_THIS_TEST_SET, "pipelines"))
@@ -123,6 +123,8 @@ def test_only_answers_are_withheld_and_the_push_names_those_that_it_can(service)
     job_id = service.run(test_set, pipeline=f"looking@{version['version']}")["job_id"]
     [trial] = service.details(job_id)
     assert set(trial["record"]["output"]) == {*code, *NEEDED}
+    notes = " ".join(service.job(job_id)["plan"]["notes"])
+    assert {path for path in NEEDED | OF_THIS_TEST_SET if f"get {path}:" in notes} == OF_THIS_TEST_SET.keys()
 
 
 def test_a_program_that_opens_a_withheld_file_at_import_is_told_why_it_is_missing(service):
