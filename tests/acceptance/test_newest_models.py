@@ -56,7 +56,8 @@ def thinking_before_the_samples_replies(folder):
             left[trial["case"], trial["trial"], call["step"]].append(call)
 
     def handler(seen):
-        call = left[seen.case, seen.trial, seen.step].pop(0)
+        # The recording has no reply to the customer's goodbye.
+        call = (left[seen.case, seen.trial, seen.step] or [{"content": "You are welcome."}]).pop(0)
         calls = [(each["name"], each["arguments"]) for each in call.get("tool_calls", ())]
         phase = "commentary" if calls else "final_answer"
         return Say(call.get("content", ""), calls, thinking="Let me see.", output_tokens=4200, phase=phase)

@@ -370,7 +370,8 @@ def test_an_entrypoint_is_called_for_each_turn_of_the_customer_and_keeps_its_mem
     trial, _ = run(service, source, {"entrypoint": "agent:respond"}, test_set)
     assert trial["status"] == "passed", trial["cause"]
     assert [turn.get("text", turn.get("name")) for turn in trial["record"]["turns"]] == [
-        *("Hello", "Hello after 0", "Add one", "add", "Hello+Add one after 2", "Thanks ###STOP###")
+        *("Hello", "Hello after 0", "Add one", "add", "Hello+Add one after 2", "Thanks ###STOP###"),
+        "Hello+Add one+Thanks after 4",
     ]
 
 

@@ -194,6 +194,28 @@ def test_a_service_is_graded_within_its_concurrency_and_its_cost_is_unknown(stac
     assert "caps.steps, caps.usd and budget_usd could not be enforced within target/plain" in printed
 
 
+@pytest.mark.parametrize(
+    ("words", "nails", "output"), [("Sell one.", 4, "Sold."), ("Thanks.", 5, "We have nails.")]
+)
+def test_a_service_gets_a_turn_on_the_words_that_come_with_the_stop_mark(stack, words, nails, output):
+    shop = Shop()
+
+    def greeting(asked):
+        reply = shop(asked)
+        opens = asked.method == "POST" and asked.body["query"]["text"] == "Hello"
+        return reply | {"answer": [{"text": "We have nails."}]} if opens else reply
+
+    service, stack.target.handler = stack.service, greeting
+    stack.model.handler = lambda seen: f"{words} ###STOP###"
+    expected = {"changes": {"/stock/nails": nails}}
+    test_set = shop_cases(service, input="Hello", customer="You may want a nail.", expected=expected)
+    _, trials = run(service, test_set, "shop", models={"default": "local/m"})
+
+    assert (trials["sale"]["status"], trials["sale"]["record"]["output"]) == ("passed", output)
+    sent = [each.body["query"]["text"] for each in stack.target.requests if each.method == "POST"]
+    assert sent == ["Hello", words]
+
+
 def test_conversations_with_a_shared_state_take_turns_and_are_graded_on_what_they_changed(stack):
     service, stack.target.handler = stack.service, Shop()
     stack.model.handler = lambda seen: ["Hello", "Sell one.", "Thanks ###STOP###"][
@@ -203,7 +225,9 @@ def test_conversations_with_a_shared_state_take_turns_and_are_graded_on_what_the
         "changes": {"/stock/nails": 4},
         "required_calls": [{"name": "sell", "arguments": {"count": 1}}],
     }
-    test_set = shop_cases(service, input=None, customer="You want a nail.", expected=expected)
+    test_set = shop_cases(
+        service, input=None, customer="You want a nail.", last_turn=False, expected=expected
+    )
     report, trials = run(service, test_set, "shop", models={"default": "local/m"}, trials=4)
 
     assert report["trials"]["passed"] == 4, trials["sale"]["cause"]

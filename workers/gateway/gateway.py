@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Self
@@ -179,13 +179,24 @@ class Gateway:
             drop,
         )
 
-    def _replay(self, step: str, model: StepModel, prepared: Prepared, position: int) -> Answer:
+    def replies_left(self, steps: Iterable[str]) -> dict[str, int]:
+        """For each of these steps that is replayed. It is negative once a step has asked for too many."""
+        left = {}
+        for step in filter(self._terms.recording_ids.__contains__, steps):
+            recorded = trial.calls if (trial := self._recording(step)) else ()
+            left[step] = sum(call.step == step for call in recorded) - self._asked[step].total()
+        return left
+
+    def _recording(self, step: str) -> RecordedTrial | None:
         version_id = self._terms.recording_ids[step]
         if version_id not in self._recorded:
             with statement(self._engine) as db:
                 trial = recordings.load_trial(db, version_id, self._claim.case_id, self._claim.index)
             self._recorded[version_id] = trial
-        reply, latency_ms = replay(self._recorded[version_id], step, position, prepared.hash)
+        return self._recorded[version_id]
+
+    def _replay(self, step: str, model: StepModel, prepared: Prepared, position: int) -> Answer:
+        reply, latency_ms = replay(self._recording(step), step, position, prepared.hash)
         free = Quote(model.settings.max_tokens, Decimal(0))
         call_id = self._ledger(step).reserve(step, model, prepared, free)
         assert call_id is not None, "every budget has room for what is free"

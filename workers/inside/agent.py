@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .environment import Environment, Outcome, read_policy, with_time
-from .steps import Trial
+from .steps import Trial, without_stop
 from .values import parse
 
 TYPE_CHECKING = False
@@ -70,8 +70,9 @@ class Agent:
         turn = self._trial.wire.ask({"type": "customer", "said": said})
         while turn.get("type") == "tool":
             turn = self._trial.wire.ask(self.lend_tool(turn))
-        self._record(role="customer", text=turn["text"])
-        self._conversation.add({"role": "user", "content": turn["text"]})
+        if turn["text"]:
+            self._record(role="customer", text=turn["text"])
+        self._conversation.add({"role": "user", "content": without_stop(turn["text"])})
         return not turn["ended"]
 
     def lend_tool(self, order: dict[str, Any]) -> dict[str, Any]:

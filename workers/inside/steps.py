@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
     Message = dict[str, Any]
 
+STOP = "###STOP###"
+"""What the simulated customer writes to end the conversation."""
 _CHAT_ROLES = ("system", "user", "assistant")
 
 
@@ -59,6 +61,11 @@ def messages_of(case_input: Any) -> list[Message]:
     import json
 
     return [{"role": "user", "content": json.dumps(case_input, ensure_ascii=False)}]
+
+
+def without_stop(text: str) -> str:
+    """A customer's message as the agent gets it."""
+    return text.replace(STOP, "").strip() if STOP in text else text
 
 
 def _is_chat_message(item: Any) -> bool:

@@ -36,6 +36,7 @@ from workers.sandbox.frames import (
 from workers.trials import results
 from workers.trials.customer import Customer, CustomerCall
 from workers.trials.desk import Desk
+from workers.trials.last_turn import LastTurn
 from workers.trials.leavings import Start
 from workers.trials.meter import Meter, Running
 from workers.trials.program import ProgramRun
@@ -65,6 +66,7 @@ class Task:
     ends_conversation: Sequence[str] = ()
     start: Start = field(default_factory=Start)
     visitor: Visitor | None = None
+    last_turn: bool = True
 
 
 class Conductor:
@@ -77,6 +79,7 @@ class Conductor:
         self._turns: list[Turn] = []
         self._left: tuple[Change, ...] = ()
         self._agent_has_run = False
+        self._last_turn = LastTurn(meter, task.pipeline, self._turns, allowed=task.last_turn)
 
     def run(self) -> Record:
         for position, step in enumerate(self._task.pipeline.steps):
@@ -135,12 +138,14 @@ class Conductor:
             if not isinstance(done, Done):
                 raise _crashed("its sandbox gave no output")
             running.output = done.output
-        elif step.program:
-            self._program(step.program, running, names)
-        elif step.http:
-            self._service(step, running, words)
-        elif step.kind == "agent":
-            self._agent(step, running, words)
+        elif step.converses:
+            with self._last_turn.during(step, running):
+                if step.program:
+                    self._program(step.program, running, names)
+                elif step.http:
+                    self._service(step, running, words)
+                else:
+                    self._agent(step, running, words)
         else:
             self._prompt(step, running, words)
         if step.output_schema is not None and (step.calls_a_model or running.output is not None):
@@ -238,7 +243,10 @@ class Conductor:
                     raise BreachError(f"this trial has no use for a {frame.type!r} frame")
 
     def _hear(self, customer: Customer, said: str | None) -> CustomerTurn:
-        return customer.respond(said, self._lend_to_customer, self._meter.call_ids.append)
+        respond = partial(
+            customer.respond, use_tool=self._lend_to_customer, note_call=self._meter.call_ids.append
+        )
+        return self._last_turn.hear(respond, said)
 
     def _lend_to_customer(self, call: ToolCall) -> ToolUse:
         """The customer's time is not the pipeline's, so this has a limit of its own."""
@@ -312,6 +320,7 @@ class Conductor:
             runs=tuple(runs),
             failure=failure,
             truncated=any(run.truncated for run in runs),
+            last_turn=self._last_turn.given,
             steps=self._meter.steps,
             seconds=round(self._meter.seconds, 3),
             calls=tuple(self._meter.call_ids),

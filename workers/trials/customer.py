@@ -16,10 +16,9 @@ from workers.gateway.conversation import Conversation
 from workers.gateway.endings import FailedError, FaultError
 from workers.gateway.gateway import Gateway
 from workers.gateway.sending import Inspect
-from workers.inside.steps import messages_of
+from workers.inside.steps import STOP, messages_of
 from workers.sandbox.frames import CustomerTurn
 
-STOP = "###STOP###"
 MAX_CALLS_IN_A_TURN = 30
 MAX_REPEATS = 4
 """Of one call with one result, in one turn."""

@@ -11,6 +11,7 @@ from orchestrator.calls.messages import Reply, Request, Tool
 from orchestrator.grading.source import texts
 from orchestrator.text import dump_json, load_json, mend
 from orchestrator.trials.record import Speech, ToolUse, Turn
+from workers.inside.steps import without_stop
 from workers.inside.values import plain
 from workers.sandbox.frames import CustomerTurn, Response
 
@@ -106,9 +107,10 @@ class Desk:
         if self._ended:
             return _json(200, {"text": "", "ended": True})
         turn = hear(said)
-        self._turns.append(Speech(role="customer", text=turn.text))
+        if turn.text:
+            self._turns.append(Speech(role="customer", text=turn.text))
         self._ended = turn.ended
-        return _json(200, turn.model_dump())
+        return _json(200, {"text": turn.text if turn.ended else without_stop(turn.text), "ended": turn.ended})
 
     def _mcp(self, message: JsonValue) -> Response:
         """Streamable HTTP, with no session and each response as plain JSON."""

@@ -55,7 +55,9 @@ def run_pipeline(
         start = Start(start_of(case, test_set.start), files, has_setup=bool(case.setup))
         meter = Meter(gateway, job.setup.plan.caps, reach.hosts if reach else None)
         visitor = Visitor(reach, meter, case, content.manifest, start.state, attachments) if reach else None
-        task = Task(pipeline, case.input, attachments, inherited, content.tools, ends, start, visitor=visitor)
+        task = Task(
+            pipeline, case.input, attachments, inherited, content.tools, ends, start, visitor, case.last_turn
+        )
         try:
             return Conductor(doors, meter, customer, task).run()
         except FaultError as error:

@@ -1,7 +1,7 @@
 """An `http` step: resetting a deployed service, talking to it, and reading what it changed."""
 
 import base64
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pydantic import JsonValue
@@ -16,15 +16,14 @@ from orchestrator.testsets.environment import Change
 from orchestrator.testsets.pointers import pointer_to
 from orchestrator.trials.record import Failure, Speech, Turn
 from workers.gateway.endings import FailedError, FaultError
-from workers.sandbox.frames import CustomerTurn
+from workers.inside.steps import STOP, without_stop
 from workers.targets.replies import Said
 from workers.targets.session import CATEGORY, Session
 from workers.trials import results
+from workers.trials.last_turn import Hear, was_goodbye
 from workers.trials.leavings import changes_between
 from workers.trials.meter import Meter, Running
 from workers.trials.outside import Reach
-
-Hear = Callable[[str | None], CustomerTurn]
 
 _WITH_EARLIER_TURNS = ("messages", "history", "input")
 
@@ -99,12 +98,17 @@ class Visitor:
         turns: list[Turn],
         hear: Hear | None,
     ) -> None:
+        is_last = False
+
         def customer_goes_on(said: str | None) -> bool:
+            nonlocal is_last
             if hear is None:
                 return False
             turn = hear(said)
-            turns.append(Speech(role="customer", text=turn.text))
-            messages.append(Message(role="user", content=turn.text))
+            if turn.text:
+                turns.append(Speech(role="customer", text=turn.text))
+            messages.append(Message(role="user", content=without_stop(turn.text)))
+            is_last = STOP in turn.text
             return not turn.ended
 
         going = customer_goes_on(None) if hear and self.case.input is None else True
@@ -112,8 +116,9 @@ class Visitor:
             said = self._send(session, running, messages, files)
             files = None
             turns += [*said.uses, Speech(role="agent", text=said.text)]
+            if not (is_last and was_goodbye(messages[-1].content, said.uses)):
+                running.output = said.output
             messages.append(Message(role="assistant", content=said.text))
-            running.output = said.output
             self._require_within_cap()
             ends = self.manifest.environment.ends_conversation
             ended = said.ended or any(use.name in ends and not use.refused for use in said.uses)

@@ -46,6 +46,9 @@ class Played:
         self.requests.append(request)
         return Answer(len(self.requests), next(self.replies), 100, 100, self.cost)
 
+    def replies_left(self, steps):
+        return {}
+
     @property
     def turns(self):
         return list(self.done.turns)

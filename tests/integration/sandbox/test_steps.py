@@ -108,7 +108,7 @@ def test_the_policy_is_the_system_prompt_unless_the_step_has_one(shop):
 
 def test_a_conversation_is_recorded_turn_by_turn_until_the_customer_ends_it(shop):
     customer = ["Cancel b", "Bye ###STOP###"]
-    replies = [calls(("cancel", {"order": "b"}), text="On it"), says("Done.")]
+    replies = [calls(("cancel", {"order": "b"}), text="On it"), says("Done."), says("Bye.")]
     played = shop(replies, customer=customer, case_input=None)
     assert played.told_customer == [None, "Done."]
     assert played.turns == [
@@ -117,6 +117,7 @@ def test_a_conversation_is_recorded_turn_by_turn_until_the_customer_ends_it(shop
         played.uses[0],
         Speech(role="agent", text="Done."),
         Speech(role="customer", text="Bye ###STOP###"),
+        Speech(role="agent", text="Bye."),
     ]
     assert played.uses[0].changes == (Change(path=("orders", "b", "status"), value="cancelled"),)
     assert played.requests[1].tools == played.requests[0].tools != ()
