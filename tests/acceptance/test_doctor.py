@@ -160,7 +160,7 @@ def test_a_server_that_ignores_what_it_is_sent_is_at_fault_and_not_its_model(sta
         text=Say("OK", usage=False),
         limit=completion(NUMBERS, 30, 600),
         tools=Say("I have no tools.", input_tokens=25),
-        schema=Say("It is blue."),
+        schema=Say("It is blue. " * 100),
         context=completion("OK", 4096, 1, system_fingerprint="fp_ollama"),
     )
     fixes = {

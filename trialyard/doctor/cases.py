@@ -3,6 +3,8 @@
 import json
 
 MAX_TOKENS = 2048
+SHORT_REPLY_TOKENS = 128
+"""For a model that does not reason. A small one may write until its limit, and slowly."""
 SMALL_LIMIT = 32
 LONG_PROMPT_WORDS = 5000
 """Each word is a token, so this is more than the 4,096 that Ollama reads by default."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from decimal import Decimal
+from functools import partial
 
 from orchestrator.calls.messages import Usage
 from orchestrator.errors import BadInputError
@@ -76,15 +77,18 @@ def _checks(jobs: CheckJobs, model: StepModel) -> Iterator[Finding]:
     yield (first := _finding("text", outcome, model, verdicts.text))
     if outcome is None or first.verdict not in ("ok", "note"):
         return
+    traits = traits_of(model.settings.name)
+    reasons = traits.reasons or verdicts.shows_reasoning(outcome.replies[-1])
+    run = partial(jobs.run, max_tokens=cases.MAX_TOKENS if reasons else cases.SHORT_REPLY_TOKENS)
     yield _finding("usage", outcome, model, verdicts.usage)
     yield _finding("limit", jobs.run("limit", max_tokens=cases.SMALL_LIMIT), model, verdicts.limit)
-    yield (tools := _finding("tools", jobs.run("tools"), model, verdicts.tools))
-    yield _finding("schema", jobs.run("schema"), model, verdicts.schema)
+    yield (tools := _finding("tools", run("tools"), model, verdicts.tools))
+    yield _finding("schema", run("schema"), model, verdicts.schema)
     if tools.verdict in ("ok", "note"):
         yield _thinking(jobs, model)
     # The vendors refuse a prompt that is too long, and theirs are the dear tokens.
-    if traits_of(model.settings.name).vendor is None:
-        yield _finding("context", jobs.run("context"), model, verdicts.context)
+    if traits.vendor is None:
+        yield _finding("context", run("context"), model, verdicts.context)
 
 
 def _thinking(jobs: CheckJobs, model: StepModel) -> Finding:

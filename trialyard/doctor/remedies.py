@@ -52,9 +52,10 @@ _BY_STATUS = (
     ("HTTP 429", "Try again later. If it lasts, check the key's rate limits at the provider."),
     (r"HTTP 5\d\d", "The server is down or overloaded. Read its log or its status page, and try again."),
     (
-        "could not be sent|reply was lost|no reply came",
+        "could not be sent|reply was lost",
         "Start the server, or correct base_url in {table}. It must be reachable from the workers.",
     ),
+    ("no reply came", "The server took the request, and is too slow or too busy. Read its log."),
     ("no worker took", "Check that a worker that has this provider, and a scheduler, are running."),
     (
         "HTTP 4",

@@ -17,7 +17,8 @@ _WEAK = "That is the model's own doing, and no fault of the settings."
 _UNPARSED_CALL = re.compile(r"<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>|<function=|<\|channel\|>|tool▁call")
 _PARSER = (
     "Start llama-server with --jinja, or vLLM with --enable-auto-tool-choice and its model's "
-    "--tool-call-parser. Behind a proxy, check that it passes tools on."
+    "--tool-call-parser. "
+    "Check that the model's chat template has tools, and that any proxy passes them on."
 )
 # Numbers and prose take about four characters a token.
 _MOST_CHARACTERS_A_TOKEN = 10
@@ -87,7 +88,8 @@ def schema(outcome: Outcome, model: StepModel) -> Result:
     reply, record = outcome.replies[-1], outcome.trial.record
     if record and not record.failure:
         return "ok", "the reply fitted its schema"
-    if reply.stop != "end":
+    rambled = reply.stop == "length" and reply.message.content.strip() and not shows_reasoning(reply)
+    if reply.stop != "end" and not rambled:
         return "note", f"the server took the schema, but the reply stopped for `{reply.stop}`. {_WEAK}"
     # The gateway puts a schema that the server refuses in the prompt, and even a weak model then tries JSON.
     tried_json = re.search(rf"\{{|json|{cases.SCHEMA_KEY}", reply.message.content, re.IGNORECASE)
@@ -102,7 +104,7 @@ def schema(outcome: Outcome, model: StepModel) -> Result:
 
 def thinking(outcome: Outcome, model: StepModel) -> Result:
     first = outcome.replies[0]
-    if not re.search("thinking|reasoning|signature", json.dumps(first.message.native)):
+    if not _has_thinking(first):
         return "note", "the server took the setting, but its reply had no thinking to send back"
     if len(outcome.replies) == 1:
         return "note", f"the model thought, but called no tool, so no thinking was sent back. {_WEAK}"
@@ -117,6 +119,16 @@ def context(outcome: Outcome, model: StepModel) -> Result:
     if reply.usage is None:
         return "note", f"the server took {size}, but gave no count to show that it read all of it"
     return "ok", f"the server read all of {size}"
+
+
+def shows_reasoning(reply: Reply) -> bool:
+    """Reasoning may come in a field of its own, in the text, or only in the count of tokens."""
+    is_hidden = reply.usage is not None and reply.usage.output > len(reply.message.content) + 10
+    return _has_thinking(reply) or "think>" in reply.message.content or is_hidden
+
+
+def _has_thinking(reply: Reply) -> bool:
+    return bool(re.search("thinking|reasoning|signature", json.dumps(reply.message.native)))
 
 
 def _quoted(reply: Reply) -> str:
