@@ -180,7 +180,8 @@ def test_a_program_stops_at_its_cost_cap_with_no_overspend(service, model, sourc
 def test_calls_made_at_once_count_their_time_once(service, model):
     together = threading.Barrier(20, timeout=60)
     model.handler = lambda seen: (together.wait(), time.sleep(1.5), "yes")[-1]
-    trial, _ = run(service, "give(at_once(20)[0])", caps={"seconds": 20})
+    # This provider states its concurrency. One that does not is sent a single call at first.
+    trial, _ = run(service, "give(at_once(20)[0])", model="impatient/m", caps={"seconds": 20})
     assert trial["status"] == "passed", trial["cause"]
     assert trial["record"]["seconds"] >= 1.5
     assert sum(call["latency_ms"] for call in trial["calls"]) >= 30_000
