@@ -178,10 +178,11 @@ def test_a_program_stops_at_its_cost_cap_with_no_overspend(service, model, sourc
 
 
 def test_calls_made_at_once_count_their_time_once(service, model):
-    together = threading.Barrier(20, timeout=60)
+    together = threading.Barrier(20, timeout=30)
     model.handler = lambda seen: (together.wait(), time.sleep(1.5), "yes")[-1]
     # This provider states its concurrency. One that does not is sent a single call at first.
-    trial, _ = run(service, "give(at_once(20)[0])", model="impatient/m", caps={"seconds": 20})
+    models = {"default": {"model": "impatient/m", "max_tokens": 100}}
+    trial, _ = run(service, "give(at_once(20)[0])", models=models, caps={"seconds": 20})
     assert trial["status"] == "passed", trial["cause"]
     assert trial["record"]["seconds"] >= 1.5
     assert sum(call["latency_ms"] for call in trial["calls"]) >= 30_000
@@ -216,7 +217,8 @@ def test_a_later_attempt_is_answered_from_the_journal_and_a_wait_for_a_retry_is_
 
     model.handler = handler
     trial, _ = run(service, "print(sorted(at_once(3))); give(ask('Last'))", caps={"seconds": 4})
-    assert (trial["status"], trial["attempts"], next(numbers)) == ("passed", 2, 3), trial["cause"]
+    # The second attempt probes the outage, and meets the last 503.
+    assert (trial["status"], trial["attempts"], next(numbers)) == ("passed", 3, 3), trial["cause"]
     assert (trial["record"]["steps"], trial["record"]["runs"][0]["log"]) == (4, "['0', '1', '2']\n")
 
 
