@@ -39,6 +39,7 @@ from workers.trials.images import Images
 from workers.trials.library import Library
 from workers.trials.outside import Outside, Reach
 from workers.trials.pipeline import run_pipeline
+from workers.trials.trouble import fault_for, trouble_in
 
 log = structlog.get_logger()
 
@@ -118,8 +119,10 @@ class Runner:
                 reach = Reach(self._outside, job.setup, Attempt(self._engine, claim, hold, self._traffic))
                 record = run_pipeline(opener, gateway, job, test_set, case, attachments(), taken.runs, reach)
                 record = record.model_copy(update={"calls": taken.calls + record.calls})
-            with statement(self._engine) as db:
-                queue.store_record(db, claim.lease, record)
+            # A failure after trouble has the pipeline run again, which a stored record would prevent.
+            if not trouble_in(record.runs):
+                with statement(self._engine) as db:
+                    queue.store_record(db, claim.lease, record)
 
         source = source_of(case, stored.attached, record)
         consultant = Consultant(
@@ -134,7 +137,11 @@ class Runner:
         with examining(lambda: opener(self._library.health_files(version_id)), case) as examine:
             context = replace(context, source=source, consult=consultant, examine=examine)
             grade = graders.grade(record, case.expected, context)
+        if (trouble := trouble_in(record.runs)) and grade.status == "failed":
+            raise fault_for(trouble, grade.cause, can_rerun=claim.record is None)
         with statement(self._engine) as db:
+            if trouble and claim.record is None:
+                queue.store_record(db, claim.lease, record)
             queue.finish(db, claim.lease, grade, gateway.spent)
 
     def _run_build(self, claim: TrialClaim, hold: Hold) -> None:
