@@ -38,6 +38,9 @@ def _sampling(settings: ModelSettings, traits: Traits) -> Iterator[tuple[str, st
         yield "top_p", f"cannot be given beside temperature for {settings.name}"
     if traits.vendor == "anthropic" and (settings.temperature or 0) > 1:
         yield "temperature", f"must be at most 1 for {settings.name}"
+    thinks = traits.vendor == "anthropic" and settings.thinking not in (None, "disabled")
+    if thinks and settings.temperature not in (None, 1):
+        yield "temperature", f"cannot be given beside thinking for {settings.name}"
     reasons = effort != "none" and (
         traits.sampling == "at_no_effort" or (traits.sampling == "without_effort" and effort is not None)
     )

@@ -82,6 +82,7 @@ def test_every_model_that_the_sdks_name_is_known_to_obey_its_limit():
         ),
         ("claude-haiku-4-5", {"temperature": 0, "top_p": 0.5}, ["top_p"]),
         ("claude-haiku-4-5", {"thinking": 9000}, []),
+        ("claude-haiku-4-5", {"thinking": 9000, "temperature": 0}, ["temperature"]),
         ("gpt-4o", {"seed": 1, "stop": ["x"], "temperature": 0}, []),
         ("gpt-4o", {"max_tokens": 20_000, "reasoning_effort": "low"}, ["max_tokens", "reasoning_effort"]),
         ("gpt-5.4", {"seed": 1, "temperature": 0}, []),

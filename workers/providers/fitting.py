@@ -66,9 +66,11 @@ class FittingProvider:
             except SchemaRefusedError as error:
                 if call.request.output_schema is None or error.billed:
                     raise
+                reply = self._send(_in_the_prompt(replace(call, request=asked)), asked)
+                # Only now is it sure that the server objected to this schema, and not to a tool's.
                 if len(self._refused_schemas) < _MOST_REMEMBERED:
                     self._refused_schemas.add(digest([call.settings.name, asked.output_schema]))
-                call = _in_the_prompt(replace(call, request=asked))
+                return reply
             else:
                 return _without_fence(reply) if call.instruction else reply
 

@@ -21,7 +21,7 @@ def parse_reply(running: Running, reply: str) -> JsonValue:
         parsed: JsonValue = plain(load_json(unfenced(reply)))
     except ValueError as error:
         if running.truncated:
-            failure = Failure(category="truncated", cause="max_tokens cut the reply's JSON short")
+            failure = Failure(category="truncated", cause="the output limit cut the reply's JSON short")
         else:
             failure = Failure(category="invalid_output", cause=f"the reply is not JSON: {error}")
         raise FailedError(failure) from None
