@@ -9,7 +9,7 @@ import pytest
 from tests.acceptance.test_newest_models import submit_sample
 from tests.beds.local_model import WINDOW, grammar_for, serving
 from tests.conftest import CHECKOUT
-from tests.service import INPUT_PRICE, OUTPUT_PRICE, Service, jsonl
+from tests.service import INPUT_PRICE, OUTPUT_PRICE, Service, eventually, jsonl
 from trialyard import samples
 
 pytestmark = [pytest.mark.heavy, pytest.mark.parametrize("kind", ["openai", "anthropic"])]
@@ -116,8 +116,10 @@ def test_the_intake_pipeline_fills_in_forms_that_are_graded_field_by_field(servi
 
 @pytest.mark.parametrize(("sample", "case"), [(samples.RETURNS, "return-boots"), (samples.INTAKE, "cement")])
 def test_the_demos_agent_and_pipeline_run_with_no_option_set(service, kind, sample, case):
-    report = service.finish(submit_sample(service, sample, f"{kind}/smol", cases=[case], trials=1))
-    (trial,) = service.details(report["job_id"])
+    job_id = submit_sample(service, sample, f"{kind}/smol", cases=[case], trials=1, caps={"steps": 2})
+    # With the default output limit, it may repeat itself until its window is full.
+    eventually(lambda: service.job(job_id)["status"] not in ("queued", "running"), 1200)
+    (trial,) = service.details(job_id)
     # So small a model may also be unable to play the customer, which is an error and not the agent's failure.
     assert trial["status"] in ("passed", "failed") or trial["category"] == "customer", trial["cause"]
     assert trial["calls"]
