@@ -34,10 +34,11 @@ _RESERVE = Routine(f"""
         RETURNING unit.trial_id, {_EXPOSURE} AS exposure
     ), call AS (
         INSERT INTO calls (trial_id, attempt, step, model, settings_hash, request_hash, occurrence,
-                           base_id, kept, added, head, max_tokens, reserved_usd, past_limit_usd, exposed_usd)
+                           base_id, kept, added, head, max_tokens, reserved_usd, past_limit_usd, exposed_usd,
+                           waited_seconds)
         SELECT trial_id, :attempt, :step, :model, :settings_hash, :request_hash, :occurrence,
                :base_id, :kept, CAST(:added AS json), CAST(:head AS json), :max_tokens, :reserved,
-               :past_limit, exposure
+               :past_limit, exposure, :waited_seconds
         FROM debit RETURNING id
     )
     SELECT (SELECT id FROM call) FROM unit
@@ -118,6 +119,7 @@ class Entry:
     exposure: Decimal
     """What it could cost beyond `reserved`, unless the job has seen `model_key` keep to its limit."""
     model_key: str
+    waited_seconds: float
 
 
 @dataclass(frozen=True)

@@ -75,5 +75,7 @@ calls = sa.Table(
     sa.Column("served_model", sa.Text),
     sa.Column("latency_ms", sa.Double),
     now_column("started_at"),
+    # From when the pipeline asked for it until then.
+    sa.Column("waited_seconds", sa.Double, nullable=False, server_default="0"),
     one_of("state", "open", "answered", "unusable", "rejected", "lost"),
 )

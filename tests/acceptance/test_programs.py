@@ -188,6 +188,19 @@ def test_calls_made_at_once_count_their_time_once(service, model):
     assert sum(call["latency_ms"] for call in trial["calls"]) >= 30_000
 
 
+@pytest.mark.parametrize("resumes", [False, True])
+def test_calls_made_at_once_count_their_time_once_though_we_send_them_in_turn(service, model, resumes):
+    def handler(seen):
+        if "Last" not in str(seen.messages):
+            return time.sleep(0.5) or "yes"
+        return Raw(503) if resumes and len(model.requests) < 12 + 5 else "yes"
+
+    model.handler = handler
+    # Two at a time, these take 3 s.
+    trial, _ = run(service, "at_once(12); give(ask('Last'))", model="narrow/m", caps={"seconds": 2.5})
+    assert (trial["status"], trial["attempts"] > 1) == ("passed", resumes), trial["cause"]
+
+
 def test_a_program_that_never_ends_meets_its_time_cap_and_keeps_its_log(service):
     trial, _ = run(
         service, "print('x' * 100_000, 'stuck')\nimport time; time.sleep(600)", caps={"seconds": 3}

@@ -46,8 +46,11 @@ class Entered:
 @dataclass(frozen=True)
 class Timed:
     answer: Answer
-    sent_at: float | None
-    """In seconds, comparable among the calls that one attempt sent. None for a recording's."""
+    asked_at: float | None
+    """In seconds, comparable among the calls that one attempt sent. None for a recording's.
+
+    Calls that were asked for at once count as made at once, however long we held each of them back.
+    """
 
 
 @dataclass(frozen=True)
@@ -82,12 +85,13 @@ class Gateway:
         self._claim = claim
         self._hold = hold
         self._history = History(Decimal(0), {})
-        self._sent_at: dict[int, float] = {}
+        self._asked_at: dict[int, float] = {}
         if claim.lease.attempt > 1:
             with statement(engine) as db:
                 self._history = journal.history(db, claim.trial_id)
-                sent = sa.select(calls.c.id, calls.c.started_at).filter_by(trial_id=claim.trial_id)
-                self._sent_at = {row.id: row.started_at.timestamp() for row in db.execute(sent)}
+                times = calls.c["id", "started_at", "waited_seconds"]
+                sent = db.execute(sa.select(*times).filter_by(trial_id=claim.trial_id))
+                self._asked_at = {row.id: row.started_at.timestamp() - row.waited_seconds for row in sent}
         purse = Purse(terms.cap, self._history.spent)
         self._pipeline_ledger = Ledger(engine, claim, purse, hold.interrupt, terms.most_calls)
         # Only the budget limits a grader.
@@ -141,18 +145,18 @@ class Gateway:
         answer = call.journaled
         if answer is not None:
             purse.count(useful=answer.cost or Decimal(0))
-            sent_at = None if model.recording else self._sent_at.get(answer.id)
+            asked_at = None if model.recording else self._asked_at.get(answer.id)
         elif model.recording:
-            answer, sent_at = self._replay(step, model, prepared, call.position), None
+            answer, asked_at = self._replay(step, model, prepared, call.position), None
         else:
             sending = self._sending(call, inspect, drop)
-            answer, sent_at = sending.send(), sending.sent_at
+            answer, asked_at = sending.send(), sending.asked_at
         if cut_by_cap(model, answer.reply, answer.max_tokens):
             raise purse.exhausted(model, prepared.input_bound, answer.max_tokens, answer.cost)
         purse.check()
         with self._lock:
             self._conversations[step].answered(prepared, answer.id, answer.reply)
-        return Timed(answer, sent_at)
+        return Timed(answer, asked_at)
 
     def _ledger(self, step: str) -> Ledger:
         return self._grading_ledger if step in GRADING_STEPS else self._pipeline_ledger

@@ -43,7 +43,9 @@ class Ledger:
             if not self._admitted:
                 self._pause(0.25)
 
-    def reserve(self, step: str, model: StepModel, prepared: Prepared, quote: Quote) -> int | None:
+    def reserve(
+        self, step: str, model: StepModel, prepared: Prepared, quote: Quote, waited_seconds: float = 0
+    ) -> int | None:
         """The id of the call, now committed; or None if the budget has no room for it at this moment."""
         entry = Entry(
             step=step,
@@ -60,6 +62,7 @@ class Ledger:
             past_limit=quote.past_limit or None,
             exposure=Decimal(0) if prepared.request.embed else quote.exposure,
             model_key=quote.model_key,
+            waited_seconds=waited_seconds,
         )
         with statement(self._engine) as db:
             return journal.reserve(db, self._claim.lease, entry)

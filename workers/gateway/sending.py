@@ -1,7 +1,7 @@
 """Sending one call to a provider: within its rate limits, reserved first, settled after, and retried."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
 from orchestrator.calls.journal import Answer, Outcome
@@ -57,7 +57,7 @@ class Sending:
     hold: Hold
     drop: Interrupt | None = None
     """Once set, a call is not sent. One that has been goes on to its retries, so that an outage shows."""
-    sent_at: float = 0
+    asked_at: float = field(default_factory=clock.now)
 
     def send(self) -> Answer:
         endpoint, source = self.endpoint, Source.of(self.claim, self.model.settings.model, self.step)
@@ -77,7 +77,8 @@ class Sending:
                 if self.drop and self.drop.is_set():
                     turn.tokens = 0
                     raise DroppedError
-                call_id = self.ledger.reserve(self.step, self.model, self.prepared, quote)
+                waited = clock.now() - self.asked_at
+                call_id = self.ledger.reserve(self.step, self.model, self.prepared, quote, waited)
                 if call_id is not None:
                     self.drop = None
                     return self._exchange(route, turn, call_id, quote)
@@ -86,7 +87,7 @@ class Sending:
                 self.ledger.wait_for_room(quote)
 
     def _exchange(self, route: Route, turn: Admission, call_id: int, quote: Quote) -> Answer:
-        started = self.sent_at = clock.now()
+        started = clock.now()
         try:
             reply = self.endpoint.provider.complete(
                 self.prepared.request,
@@ -105,9 +106,7 @@ class Sending:
             self.prepared = self.prepared.after(call_id)
             raise
         seconds = clock.now() - started
-        queued = route.answered(turn, seconds, _size(reply))
-        self.sent_at += queued
-        latency_ms = (seconds - queued) * 1000
+        latency_ms = (seconds - route.answered(turn, seconds, _size(reply))) * 1000
         price, usage = self.model.price, reply.usage
         if usage:
             turn.tokens = usage.prompt + usage.output

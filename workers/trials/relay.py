@@ -158,8 +158,8 @@ class Relay:
             return None
         reply, seconds = timed.answer.reply, timed.answer.latency_ms / 1000
         self._waits.answered(flight.stream, ended_at, seconds)
-        if timed.sent_at is not None:
-            seconds = self._overlap.add(timed.sent_at, seconds)
+        if timed.asked_at is not None:
+            seconds = self._overlap.add(timed.asked_at, seconds)
         self._running.truncated |= _is_truncated(reply)
         self.bad_stop = failure_of_stop(reply.stop)
         self._meter.used(self._running, timed.answer, seconds)

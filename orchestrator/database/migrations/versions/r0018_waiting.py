@@ -11,4 +11,5 @@ def upgrade() -> None:
     op.add_column("jobs", sa.Column("outage_of", sa.Text()))
     op.add_column("jobs", sa.Column("outage", sa.JSON()))
     op.add_column("jobs", sa.Column("resume_at", sa.DateTime(timezone=True)))
+    op.add_column("calls", sa.Column("waited_seconds", sa.Double(), nullable=False, server_default="0"))
     op.add_column("processes", sa.Column("waits", sa.JSON()))
