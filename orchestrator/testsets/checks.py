@@ -10,12 +10,12 @@ from pydantic import TypeAdapter
 
 from orchestrator.dependencies.locks import Lock, Resolution, Wanted
 from orchestrator.errors import UnavailableError
+from orchestrator.providers.queries import FIRST_WORKER_SECONDS
 from orchestrator.testsets.environment import ActionList, EnvironmentCheck
 from orchestrator.testsets.tables import checks
 from orchestrator.work import processes, queue
 
 PATIENCE = timedelta(minutes=15)
-_WAIT_FOR_A_WORKER_SECONDS = 10
 _ACTION_LISTS = TypeAdapter(list[ActionList])
 
 
@@ -94,6 +94,6 @@ def _wait(engine: sa.Engine, check_id: int, subject: str) -> object:
             return row.result
         if row.fault is not None:
             raise UnavailableError(f"{subject} could not be checked: {row.fault}")
-        if time.monotonic() - worker_seen > _WAIT_FOR_A_WORKER_SECONDS:
+        if time.monotonic() - worker_seen > FIRST_WORKER_SECONDS:
             raise UnavailableError(f"no worker is running to check {subject}; run `trialyard worker`")
     raise UnavailableError(f"no worker finished checking {subject} within {PATIENCE.seconds} s")
