@@ -13,6 +13,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from orchestrator.jobs.doctor import DOCTOR
 from orchestrator.metrics import totals
 from orchestrator.metrics.origins import origins
 from orchestrator.metrics.tables import call_cursor
@@ -75,7 +76,9 @@ def count_calls(db: sa.Connection, after: int, most: int) -> bool:
     origin_of = origins(db, {row.job_id for row in rows if row.job_id})
     growth: defaultdict[Labels, Amounts] = defaultdict(Amounts)
     for row in rows:
-        if _is_settled(row) and not (row.counted and row.estimated):
+        is_new = _is_settled(row) and not (row.counted and row.estimated)
+        # The doctor provokes errors on purpose, and they must raise no alert.
+        if is_new and origin_of[row.job_id].test_set != DOCTOR:
             amounts = growth[origin_of[row.job_id].labels(row.model, row.step)]
             (_add_correction if row.counted else _add_call)(amounts, row)
     totals.add(db, growth)

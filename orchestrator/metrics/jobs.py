@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
 from orchestrator.curation.spec import is_drafting
+from orchestrator.jobs.doctor import DOCTOR
 from orchestrator.jobs.tables import jobs
 from orchestrator.jobs.views import Plan
 from orchestrator.lifecycle.uses import note_use
@@ -58,7 +59,7 @@ def count_job(db: sa.Connection, job: EndedJob) -> None:
     """The caller holds the cursor's lock. Does nothing if someone else has counted it meanwhile."""
     if not db.execute(sa.delete(uncounted_jobs).where(uncounted_jobs.c.id == job.entry_id)).rowcount:
         return
-    if is_drafting(job.plan):
+    if is_drafting(job.plan) or job.origin.test_set == DOCTOR:
         return
     _add_caps(db, job)
     scheduled = bool(job.origin.schedule)

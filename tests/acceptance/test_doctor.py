@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.model_server import ModelServer, Raw, Say
-from tests.service import KEY, TOKEN, Service, billed, settings_for
+from tests.service import KEY, TOKEN, Service, billed, eventually, settings_for
 from trialyard.cli.app import app
 from trialyard.embedded import programs
 from trialyard.embedded.servers import Postgres, Redis
@@ -199,6 +199,14 @@ def test_the_budget_holds_and_what_it_left_unchecked_does_not_pass(stack):
     found = doctor(stack, "local/m", "--budget-usd", "0.02", code=3)
     assert (found["text"][0], found["context"][0]) == ("ok", "SKIP")
     assert billed(stack.model.requests) <= Decimal("0.02")
+
+
+def test_its_jobs_reach_no_metric_and_make_no_model_count_as_in_use(stack):
+    service = stack.service
+    doctor(stack, "local/m", code=2, schema=refusal(400, "No"))
+    eventually(lambda: service.http.get("/metrics") and not service.sql("SELECT FROM uncounted_jobs"))
+    assert "trialyard-doctor" not in service.http.get("/metrics").text
+    assert service.sql("SELECT model FROM model_uses") == []
 
 
 def test_an_unknown_provider_is_named_and_nothing_is_called(stack):
