@@ -154,7 +154,7 @@ class History:
 
 def settings_hash(model: StepModel) -> str:
     """Settings that are not given are left out, so that adding a new one changes no stored hash."""
-    return digest(pinned(model).model_dump(mode="json", exclude_none=True))[-16:]
+    return digest(pinned(model).as_given().model_dump(mode="json", exclude_none=True))[-16:]
 
 
 def reserve(db: sa.Connection, lease: Lease, entry: Entry) -> int | None:

@@ -11,7 +11,7 @@ from orchestrator.errors import BadInputError, Problem, TooLargeError, choices
 from orchestrator.gates.planning import with_gate
 from orchestrator.jobs.gradable import require_end_state
 from orchestrator.jobs.spec import DEFAULT_BUDGET_USD, DEFAULT_CAP_USD, MAX_TRIALS_PER_JOB, JobSpec
-from orchestrator.jobs.step_models import judge_notes, resolve_model, retirement_notes
+from orchestrator.jobs.step_models import judge_notes, resolve_model, retirement_notes, within_budget
 from orchestrator.jobs.unpriced import explain, first_unpriced, price_notes, require_prices
 from orchestrator.jobs.views import Plan, StepModel, TrialCaps
 from orchestrator.pipelines.steps import (
@@ -71,7 +71,9 @@ def make_plan(db: sa.Connection, caller: Caller, spec: JobSpec) -> Planned:
     _check_fit(pipeline, content, has_customer=found.has_customer)
     require_end_state(db, selection, pipeline, content)
     steps = pipeline.model_steps + [CUSTOMER] * found.has_customer + content.needs.models
-    models = _models(db, caller, spec, pipeline, steps)
+    models = within_budget(
+        _models(db, caller, spec, pipeline, steps), _or(spec.budget_usd, DEFAULT_BUDGET_USD)
+    )
     for step, model in models.items():
         require_prices([model], spec.budget_usd, f"models.{step if step in spec.models else DEFAULT}")
     caps = TrialCaps(steps=spec.caps.steps, seconds=spec.caps.seconds, usd=_cap_usd(spec, models))

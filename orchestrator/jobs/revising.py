@@ -12,7 +12,7 @@ from orchestrator.errors import BadInputError, ConflictError
 from orchestrator.jobs.judge_settings import record_judge_settings
 from orchestrator.jobs.queries import count_trials, job_row
 from orchestrator.jobs.spec import RegradeSpec, RetrySpec
-from orchestrator.jobs.step_models import OWN_JUDGE_NOTE, judge_notes, resolve_model
+from orchestrator.jobs.step_models import OWN_JUDGE_NOTE, judge_notes, resolve_model, within_budget
 from orchestrator.jobs.tables import jobs
 from orchestrator.jobs.unpriced import price_notes, require_planned_prices, require_prices
 from orchestrator.jobs.views import BEYOND_RETRY, Plan, StepModel
@@ -111,7 +111,7 @@ def _with_graders(db: sa.Connection, caller: Caller, job: Any, spec: RegradeSpec
     for name, given in spec.models.items():
         if (before := plan.models.get(name)) and _is_named_again(before.settings, given):
             chosen[name] = chosen[name].model_copy(update={"settings": before.settings})
-    models = plan.models | chosen
+    models = plan.models | within_budget(chosen, plan.budget_usd)
     for step in needed:
         if step not in models:
             raise BadInputError.at("this version's graders need this model", field=f"models.{step}")

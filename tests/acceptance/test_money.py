@@ -206,3 +206,8 @@ def test_a_dry_run_spends_nothing_and_learns_the_likely_cost_from_history(servic
 
     service.run(test_set)
     assert ok(service.http.post("/v1/jobs/dry-run", json=job))["likely_usd"] == "0.0036"
+
+
+def test_a_default_output_limit_leaves_room_in_a_small_budget(service, model):
+    report = service.run(service.questions(2), budget_usd="0.1")
+    assert (report["trials"]["passed"], {seen.max_tokens for seen in model.requests}) == (2, {4096})
