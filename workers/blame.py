@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Literal
 
-from orchestrator.calls.messages import Stop
+from orchestrator.calls.messages import Reply, Stop
 from orchestrator.jobs.ending import StopKind
 from orchestrator.trials.record import Failure, FailureCategory
 from workers.gateway.endings import FailedError, FaultError, JobStopError
@@ -113,9 +113,13 @@ def ending_of_status(status: int) -> Ending:
     return Ending.SERVER_ERROR if status >= 500 or status in (408, 409, 424) else Ending.REJECTED
 
 
-def failure_of_stop(stop: Stop) -> Failure | None:
+def failure_of_reply(reply: Reply) -> Failure | None:
     """What is wrong with a reply that no step could use."""
-    return failure_of(*_BAD_STOPS[stop]) if stop in _BAD_STOPS else None
+    if reply.stop == "length" and reply.message.tool_calls:
+        return failure_of(Ending.TRUNCATED, "the output limit cut a tool call short")
+    if reply.stop == "length" and not reply.message.content.strip():
+        return failure_of(Ending.TRUNCATED, "the model's output ended before it had begun an answer")
+    return failure_of(*_BAD_STOPS[reply.stop]) if reply.stop in _BAD_STOPS else None
 
 
 def failure_of(ending: Ending, cause: str) -> Failure:

@@ -103,7 +103,7 @@ def _failure(record: Record, findings: list[Finding]) -> dict[str, object]:
         if first.subject != _ENDING and first.step != record.failure.step:
             cause = f"in {first.step}, {first.cause}; then in {record.failure.step}, {cause}"
     elif record.truncated and category in _OF_WORDS:
-        category, cause = "truncated", f"a reply was cut short at max_tokens, and {cause}"
+        category, cause = "truncated", f"a reply was cut short at its output limit, and {cause}"
     found_in = [(finding, mismatch) for finding in findings for mismatch in finding.mismatches]
     cause = storable(cause, MAX_CAUSE_LENGTH)
     if len(found_in) > MAX_DIFFERENCES:

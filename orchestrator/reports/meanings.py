@@ -15,7 +15,7 @@ MEANINGS = {
     "damaged": "left a change that the repair did not need",
     "refused": "the model declined to answer",
     "context_overflow": "outgrew the model's context window",
-    "truncated": "was cut short at max_tokens",
+    "truncated": "was cut short at its output limit",
     "invalid_output": "gave output that cannot be read, or does not fit the schema",
     "invented_value": "gave a value that the input does not support",
     "guessed_value": "gave a value where the input leaves it open",

@@ -115,7 +115,7 @@ class Record(Value):
     """One for each step, in order. Those after a failure count as skipped."""
     failure: Failure | None = None
     truncated: bool = False
-    """A reply was cut short by the step's own `max_tokens`."""
+    """A reply was cut short at the step's output limit."""
     last_turn: bool = Field(default=False, exclude_if=lambda given: not given)
     """The agent got a turn on the message with which the customer ended the conversation."""
     steps: int = 0

@@ -56,7 +56,7 @@ def test_good_replies_become_candidates_and_each_bad_one_is_explained(service, m
     result = json.loads(printed[printed.index("{") :])
     drafts = {one["example"]: one for one in result["drafts"]}
     assert [one["status"] for one in drafts.values()] == [*["drafted"] * 3, "declined", *["failed"] * 4]
-    causes = {"prose": "not JSON", "lax": "must not change", "cut": "max_tokens", "outage": "HTTP 500"}
+    causes = {"prose": "not JSON", "lax": "must not change", "cut": "output limit", "outage": "HTTP 500"}
     assert {name: words for name, words in causes.items() if words in drafts[name]["cause"]} == causes
     assert result["missing"] == GAPS["missing"]
     assert (result["job"]["budget_usd"], Decimal(result["job"]["cost_usd"])) == (

@@ -116,3 +116,11 @@ def test_what_the_model_did_fails_once_and_an_unknown_ending_is_tried_again(serv
     }
     assert (found["q0"][0], found["q1"], found["q2"][0]) == ("truncated", ("refused", "0.0025"), None)
     assert [seen.case for seen in model.requests if seen.case != "q2"] in (["q0", "q1"], ["q1", "q0"])
+
+
+@pytest.mark.parametrize("name", NEWEST[:2])
+def test_an_agents_turn_of_thinking_alone_fails_its_trial_as_truncated(service, model, name):
+    model.handler = lambda seen: Say(thinking="Let me see.")
+    report = service.run(service.counter(), name)
+    assert [trial["category"] for trial in service.trials(report["job_id"])] == ["truncated"]
+    assert len(model.requests) == 1

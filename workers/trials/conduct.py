@@ -99,7 +99,7 @@ class Conductor:
             raise fault_for(trouble, failure.cause)
         if step.program and self._runs[-1].truncated and failure.category in ("crashed", "invalid_output"):
             failure = failure_of(
-                Ending.TRUNCATED, f"a reply was cut short at max_tokens, and {failure.cause}"
+                Ending.TRUNCATED, f"a reply was cut short at its output limit, and {failure.cause}"
             )
         return failure.model_copy(update={"step": step.name, "cause": storable(failure.cause, 1000)})
 

@@ -139,7 +139,7 @@ def _too_early(call: ToolCall) -> ToolUse:
 def _fault(reply: Reply, *, opening: bool, acts: bool) -> str | None:
     text = reply.message.content
     if reply.stop == "length" and (acts or STOP not in text):
-        return "was cut short by its max_tokens"
+        return "was cut short at its output limit"
     if reply.stop in ("refusal", "context"):
         return "refused to play its part" if reply.stop == "refusal" else "overflowed its context"
     if acts:

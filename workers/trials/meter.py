@@ -9,12 +9,10 @@ from orchestrator.calls.journal import Answer
 from orchestrator.calls.messages import Reply, Request
 from orchestrator.jobs.views import TrialCaps
 from orchestrator.trials.record import Failure, HostRequest, StepRun, Trouble
-from workers.blame import Ending, failure_of, failure_of_stop
+from workers.blame import failure_of_reply
 from workers.gateway.endings import FailedError
 from workers.gateway.gateway import Gateway
 from workers.hosts.allowed import AllowedHosts
-
-_CUT_TOOL_CALL = failure_of(Ending.TRUNCATED, "max_tokens cut a tool call short")
 
 
 @dataclass
@@ -65,10 +63,8 @@ class Meter:
         answer = self.gateway.call(running.name, request)
         self.used(running, answer, answer.latency_ms / 1000)
         reply = answer.reply
-        if failure := failure_of_stop(reply.stop):
+        if failure := failure_of_reply(reply):
             raise FailedError(failure)
-        if reply.stop == "length" and reply.message.tool_calls:
-            raise FailedError(_CUT_TOOL_CALL)
         running.truncated |= reply.stop == "length"
         return reply
 

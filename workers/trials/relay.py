@@ -11,7 +11,7 @@ from orchestrator.jobs.views import StepModel
 from orchestrator.pipelines.steps import Program
 from orchestrator.trials.record import Failure
 from workers import clock
-from workers.blame import failure_of_stop
+from workers.blame import failure_of_reply
 from workers.gateway.endings import DroppedError, FailedError, FaultError, JobStopError
 from workers.gateway.gateway import Entered, Timed
 from workers.interrupt import Interrupt, InterruptedWorkError
@@ -161,7 +161,7 @@ class Relay:
         if timed.asked_at is not None:
             seconds = self._overlap.add(timed.asked_at, seconds)
         self._running.truncated |= _is_truncated(reply)
-        self.bad_stop = failure_of_stop(reply.stop)
+        self.bad_stop = failure_of_reply(reply)
         self._meter.used(self._running, timed.answer, seconds)
         self._desk.note_reply(reply)
         return reply
