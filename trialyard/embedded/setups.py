@@ -22,7 +22,7 @@ def ours(config: Path | None) -> Setup:
 
     settings, file = load_settings(config), settings_file(config)
     digests = {
-        f"the provider {name}": digest([provider.model_dump(mode="json"), provider.read_key()])
+        f"the provider {name}": digest([provider.model_dump(mode="json"), provider.read_credentials()])
         for name, provider in settings.providers.items()
     }
     for name, target in settings.targets.items():
