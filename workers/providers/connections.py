@@ -20,6 +20,7 @@ from pydantic_core import PydanticSerializationError, to_json
 from orchestrator.text import dump_json, load_json
 from workers.blame import CallError, Ending
 from workers.interrupt import Interrupt, InterruptedWorkError
+from workers.keepalive import keep_alive
 from workers.providers.access import Access, Authorize
 from workers.settings import ProviderSettings
 
@@ -28,7 +29,6 @@ MAX_RESPONSE_BYTES = 32 * 2**20
 CONNECT_SECONDS = 4
 # Many servers close an idle connection after 5 s. A request that crosses that close looks like a lost call.
 IDLE_SECONDS = 4
-KEEP_ALIVE_SECONDS = 30
 
 # The SDKs add headers from the environment, which are meant for their own vendor or for another program.
 _SDK_HEADERS = ("content-length", "anthropic-version")
@@ -218,7 +218,9 @@ class _Connection:
         if event.endswith((".connect_tcp.complete", ".start_tls.complete")):
             self._socket = details["return_value"].get_extra_info("socket")
             self._watch(self._socket)
-            _keep_alive(self._socket)
+            # The client's own option needs a transport of ours, with which it would ignore `HTTPS_PROXY`.
+            if self._socket is not None:
+                keep_alive(self._socket)
         elif event.endswith(".send_request_body.started"):
             self._tunnelling = details["request"].method == b"CONNECT"
         elif event.endswith(".send_request_body.complete"):
@@ -245,21 +247,6 @@ class _Bounded(httpx2.SyncByteStream):
 
     def close(self) -> None:
         self._stream.close()
-
-
-def _keep_alive(connection: socket.socket | None) -> None:
-    """A NAT or a load balancer forgets a connection that is silent while a model writes a long reply.
-
-    The client's own option for this needs a transport of ours, with which it would ignore `HTTPS_PROXY`.
-    """
-    if connection is None:
-        return
-    with suppress(OSError):
-        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        # macOS calls the first of these TCP_KEEPALIVE.
-        for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE", "TCP_KEEPINTVL"):
-            if hasattr(socket, name):
-                connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), KEEP_ALIVE_SECONDS)
 
 
 @cache
