@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Literal
 
-from orchestrator.calls.messages import Reply, Stop
+from orchestrator.calls.messages import Reply, Stop, Usage
 from orchestrator.jobs.ending import StopKind
 from orchestrator.trials.record import Failure, FailureCategory
 from workers.gateway.endings import FailedError, FaultError, JobStopError
@@ -31,7 +31,9 @@ class Ending(Enum):
     """Nothing took the request, or the server said that it is down or overloaded."""
     SERVER_ERROR = auto()
     LOST = auto()
-    """The request was sent, and no whole reply came from the service itself."""
+    """The request was sent, and nothing that could be read came from the service itself."""
+    CUT_OFF = auto()
+    """The service began its reply, and broke off."""
     UNKNOWN = auto()
     """A reply that ended in no way that we know."""
     CORRECTED = auto()
@@ -72,6 +74,7 @@ RULES = {
     # One bad request can bring these about, so one case's word is not enough.
     Ending.SERVER_ERROR: Rule("retry", outage_at=3),
     Ending.LOST: Rule("retry", outage_at=3),
+    Ending.CUT_OFF: Rule("retry"),
     Ending.UNKNOWN: Rule("retry"),
     Ending.CORRECTED: Rule("retry"),
     Ending.ABANDONED: Rule("retry"),
@@ -91,13 +94,21 @@ _BAD_STOPS: dict[Stop, tuple[Ending, str]] = {
 
 class CallError(Exception):
     def __init__(
-        self, ending: Ending, message: str, *, billed: bool = False, retry_after: float | None = None
+        self,
+        ending: Ending,
+        message: str,
+        *,
+        billed: bool = False,
+        usage: Usage | None = None,
+        retry_after: float | None = None,
     ) -> None:
         super().__init__(message)
         self.ending = ending
         self.rule = RULES[ending]
         self.billed = billed
-        """The request may have been acted on, and what it cost is unknown."""
+        """The request may have been acted on."""
+        self.usage = usage if usage and usage.prompt else None
+        """What the server counted for it, if it said."""
         self.retry_after = retry_after
         """The seconds that the server asked for, however many."""
 

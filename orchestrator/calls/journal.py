@@ -130,6 +130,8 @@ class Outcome:
     reply: Reply | None = None
     latency_ms: float | None = None
     fault: str | None = None
+    usage: Usage | None = None
+    """Of a call that has no reply."""
 
 
 @dataclass(frozen=True)
@@ -220,7 +222,7 @@ def history(db: sa.Connection, trial_id: int) -> History:
 
 
 def _amounts(outcome: Outcome) -> dict[str, object]:
-    usage = (outcome.reply and outcome.reply.usage) or Usage()
+    usage = (outcome.reply.usage if outcome.reply else outcome.usage) or Usage()
     return {
         "cost": outcome.cost,
         "estimated": outcome.estimated,

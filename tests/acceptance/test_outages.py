@@ -42,6 +42,14 @@ def test_a_later_attempt_pays_only_for_what_the_earlier_one_never_got(service, m
     assert sum(answered) == billed(model.requests)
 
 
+@pytest.mark.parametrize("provider", ["local", "claude"])
+def test_a_reply_that_always_ends_in_an_unknown_way_is_an_error_at_its_real_cost(service, model, provider):
+    model.handler = lambda seen: Say("ye", stop="network_error")
+    report = service.run(service.questions(4), f"{provider}/m")
+    assert (report["status"], report["errors"]) == ("finished", {"provider": 4})
+    assert Decimal(report["cost_usd"]) == billed(model.requests)
+
+
 def test_a_call_that_hangs_is_a_fault_of_the_provider_and_not_the_time_cap(service, model):
     model.handler = lambda seen: (len(model.requests) == 1 and model.closing.wait() and "late") or "yes"
     report = service.run(service.questions(1), "hasty/m", caps={"seconds": 0.45})

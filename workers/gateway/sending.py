@@ -97,7 +97,10 @@ class Sending:
                 interrupt=self.hold.abort,
             )
         except CallError as error:
-            if error.billed:
+            if error.usage:
+                cost = self.model.price.cost(error.usage) if self.model.price else None
+                outcome = Outcome("lost", cost, fault=str(error), usage=error.usage)
+            elif error.billed:
                 outcome = Outcome("lost", quote.worst_case, estimated=True, fault=str(error))
             else:
                 outcome = Outcome("rejected", Decimal(0), fault=str(error))

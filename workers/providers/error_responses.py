@@ -129,7 +129,8 @@ def read_reply(
     except (ValueError, RecursionError):
         text = f"HTTP {response.status_code}, but not a model's reply: {response.text}"
     # What is not even JSON is half a reply, or the page of something that stands before the provider.
-    raise CallError(Ending.LOST if document is None else Ending.UNKNOWN, redactor.fault(text), billed=True)
+    ending = Ending.LOST if document is None else Ending.UNKNOWN
+    raise CallError(ending, redactor.fault(text), billed=True, usage=usage_of(body.get("usage")))
 
 
 def _reply_or_raise(
@@ -170,7 +171,7 @@ def _reply_or_raise(
     if answered and RULES[ending].outage_at:
         # The server is up, and each further try is billed.
         ending = Ending.UNKNOWN
-    raise CallError(ending, message, billed=billed, retry_after=retry_after(response.headers))
+    raise CallError(ending, message, billed=billed, usage=usage, retry_after=retry_after(response.headers))
 
 
 def _model_did(error: dict[str, Any], codes: set[str], words: str) -> Stop | None:

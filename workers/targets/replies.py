@@ -39,7 +39,7 @@ def read_reply(target: Target, received: Received) -> Said:
         target, events, [at for at in (shape.text, shape.output) if at is not None], shape.error
     )
     if streams.is_stream(received.content_type) and (sign := _sign_of_a_cut(shape, events, received)):
-        raise CallError(Ending.LOST, f"its stream was closed {sign}", billed=True)
+        raise CallError(Ending.CUT_OFF, f"its stream was closed {sign}", billed=True)
     documents = streams.documents_of(events)
     texts, outputs = found_at(shape.text, documents), found_at(shape.output, documents)
     try:

@@ -37,7 +37,7 @@ from workers.targets.shapes import Names, as_text
 T = TypeVar("T")
 
 CATEGORY: Party = "target"
-_CUT_OFF = (Ending.LOST, Ending.ABORTED)
+_CUT_OFF = (Ending.LOST, Ending.CUT_OFF, Ending.ABORTED)
 _UNBOUNDED = Quote(max_tokens=0, worst_case=None)
 _POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.05, 1.0
 # It goes into paths and headers.
