@@ -12,9 +12,6 @@ from orchestrator.text import storable
 from orchestrator.work import queue
 from orchestrator.work.queue import TrialClaim
 
-_SHORTEST_PAUSE, _LONGEST_PAUSE = timedelta(seconds=1), timedelta(seconds=30)
-_PAUSE_SHARE = 0.1
-"""Of the time waited so far."""
 _BENEFIT_OF_THE_DOUBT = timedelta(minutes=10)
 
 _ONLY_FAILING_LEFT = sa.text("""
@@ -33,6 +30,8 @@ class Outage:
     """For when it has lasted `max_seconds`."""
     max_seconds: float
     retry_after: float
+    billed: bool
+    """Whether each further try may cost money."""
     as_error: tuple[str, str] | None
     """The category and cause of the trial's error, if a bad request could have looked the same."""
 
@@ -57,11 +56,15 @@ def wait_out(db: sa.Connection, claim: TrialClaim, outage: Outage) -> None:
     if job.now >= stops_at:
         ending.stop(db, claim.job_id, claim.revision, "outage", outage.stop_cause)
         return
-    pause = min(max((job.now - since) * _PAUSE_SHARE, _SHORTEST_PAUSE), _LONGEST_PAUSE)
-    resume_at = min(job.now + max(pause, timedelta(seconds=outage.retry_after)), stops_at)
+    resume_at = min(job.now + _pause(outage, job.now - since), stops_at)
     waiting = Waiting(kind=outage.kind, cause=storable(outage.cause), since=since, stops_at=stops_at)
     values = {"outage_of": outage.name, "outage": waiting.model_dump(mode="json"), "resume_at": resume_at}
     db.execute(sa.update(jobs).where(this).values(values))
+
+
+def _pause(outage: Outage, waited: timedelta) -> timedelta:
+    share, longest = (1, 120) if outage.billed else (0.1, 30)
+    return timedelta(seconds=max(min(waited.total_seconds() * share, longest), outage.retry_after, 1))
 
 
 def end(db: sa.Connection, job_id: str) -> None:

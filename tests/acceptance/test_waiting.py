@@ -53,7 +53,7 @@ def test_an_outage_parks_the_trials_and_loses_none(service, model, fault):
         return fault if is_down else adding(seen, looks=1)
 
     model.handler = down_in_the_middle
-    job_id = service.submit(service.counter(40), {"model": "local/m", "max_tokens": 100})
+    job_id = service.submit(service.counter(40))
     waiting = parked(service, job_id)["waiting"]
     assert waiting["kind"] == ("rate_limit" if fault is THROTTLED else "outage")
     assert waiting["cause"].startswith("local/m: ")

@@ -75,7 +75,8 @@ class Route:
             if diagnosis.is_outage and settings.max_outage_seconds:
                 asked = min(error.retry_after or 0, LONGEST_PAUSE_SECONDS)
                 lasts = diagnosis.rounds > settings.max_retries or asked > _WAIT_IN_PLACE_SECONDS
-                if lasts or self.hold.is_probe or (diagnosis.rounds > 1 and not again):
+                # Where each try may be billed, one trial must not spend its cap on finding out.
+                if lasts or self.hold.is_probe or (diagnosis.rounds > 1 and error.billed):
                     raise OutageError(self._outage(error, asked)) from None
                 if again:
                     return True
@@ -117,7 +118,14 @@ class Route:
         )
         doubt = (self.party, f"{source.name}: {error}") if error.rule.may_be_the_request else None
         return Outage(
-            source.name, wait_kind(error), source.describe(error), stop_cause, most, retry_after, doubt
+            source.name,
+            wait_kind(error),
+            source.describe(error),
+            stop_cause,
+            most,
+            retry_after,
+            error.billed,
+            doubt,
         )
 
     def _diagnose(self, error: CallError) -> Diagnosis:
