@@ -28,6 +28,8 @@ class Hold:
     """It is to find out whether its job's outage is over."""
     has_progress: bool = False
     """A call of this attempt has been answered, which a later one would have to go through again."""
+    starts_over: bool = False
+    """This attempt asks again what an earlier one was answered, as the journal cannot stand in for it."""
     on_answer: Callable[[str], None] | None = None
     """Told the model or target of each call that is answered."""
     interrupt: Interrupt = field(default_factory=Interrupt)

@@ -16,7 +16,11 @@ _BENEFIT_OF_THE_DOUBT = timedelta(minutes=10)
 
 _ONLY_FAILING_LEFT = sa.text("""
     SELECT EXISTS (SELECT FROM trials WHERE job_id = :job AND status IN ('passed', 'failed'))
-       AND NOT EXISTS (SELECT FROM trials WHERE job_id = :job AND status = 'queued' AND attempts = 0)
+       AND NOT EXISTS (
+           SELECT FROM trials WHERE job_id = :job AND status = 'queued' AND coalesce(
+               (SELECT state FROM calls WHERE trial_id = trials.id ORDER BY id DESC LIMIT 1), ''
+           ) NOT IN ('rejected', 'lost')
+       )
 """)
 
 
@@ -32,8 +36,10 @@ class Outage:
     retry_after: float
     billed: bool
     """Whether each further try may cost money."""
-    as_error: tuple[str, str] | None
-    """The category and cause of the trial's error, if a bad request could have looked the same."""
+    may_be_the_request: bool
+    category: str
+    error: str
+    """With `category`, for the trial, should the fault prove to be its own."""
 
 
 def wait_out(db: sa.Connection, claim: TrialClaim, outage: Outage) -> None:
@@ -45,13 +51,13 @@ def wait_out(db: sa.Connection, claim: TrialClaim, outage: Outage) -> None:
     since = Waiting.model_validate(job.outage).since if job.outage else job.now
     stops_at = since + timedelta(seconds=outage.max_seconds)
     overdue = job.now >= min(since + _BENEFIT_OF_THE_DOUBT, stops_at)
-    if outage.as_error and overdue and db.scalar(_ONLY_FAILING_LEFT, {"job": claim.job_id}):
+    if outage.may_be_the_request and overdue and db.scalar(_ONLY_FAILING_LEFT, {"job": claim.job_id}):
         # A job whose last few requests always break the server would otherwise never finish.
-        queue.fault(db, claim, *outage.as_error, retry=False)
+        queue.fault(db, claim, outage.category, outage.error, retry=False)
         return
     queue.hand_back(db, claim)
-    if claim.probes:
-        # Were the fault this trial's own, it would otherwise be the only one ever tried.
+    if claim.probes or outage.billed:
+        # One trial must not make every try: the fault may be its own, and lost calls use up its cap.
         queue.send_to_back(db, claim)
     if job.now >= stops_at:
         ending.stop(db, claim.job_id, claim.revision, "outage", outage.stop_cause)

@@ -321,6 +321,20 @@ def test_a_job_waits_for_a_service_that_is_down(stack, fault):
     assert stack.service.finish(job_id)["trials"]["passed"] == 8
 
 
+def test_a_conversation_that_always_finds_the_service_down_at_one_turn_ends_as_an_error(stack):
+    turns = Counter()
+
+    def handler(asked):
+        turns[asked.session] += 1
+        return {"reply": "And?"} if turns[asked.session] == 1 else Raw(503)
+
+    stack.target.handler, stack.model.handler = handler, lambda seen: "Go on."
+    case = {"id": "a", "input": "Hello", "customer": "You chat.", "expected": {"reply_contains": ["yes"]}}
+    test_set = stack.service.push("stuck", {"cases.jsonl": jsonl([case])})
+    report, _ = run(stack.service, test_set, models={"default": "local/m"})
+    assert (report["status"], report["errors"]) == ("finished", {"target": 1})
+
+
 def test_a_service_that_takes_one_request_at_a_time_is_not_blamed_for_our_queue(stack):
     stack.target.handler = one_at_a_time(0.4, lambda asked: {"reply": "yes"})
     _, trials = run(stack.service, stack.service.questions(16))

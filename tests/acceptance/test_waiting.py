@@ -60,6 +60,10 @@ def test_an_outage_parks_the_trials_and_loses_none(service, model, fault):
     tried = len(model.requests)
     eventually(lambda: len(model.requests) >= tried + 3)
     assert len(model.requests) < tried + 20
+    lost = (
+        "SELECT count(*) FROM calls JOIN trials ON trials.id = trial_id WHERE job_id = %s AND state = 'lost'"
+    )
+    assert max(service.sql(f"{lost} GROUP BY trial_id", job_id), default=(0,)) <= (2,)
     over.set()
 
     report = service.finish(job_id)

@@ -92,6 +92,7 @@ class Gateway:
                 times = calls.c["id", "started_at", "waited_seconds"]
                 sent = db.execute(sa.select(*times).filter_by(trial_id=claim.trial_id))
                 self._asked_at = {row.id: row.started_at.timestamp() - row.waited_seconds for row in sent}
+        self._unused_answers = len(self._history.answers)
         purse = Purse(terms.cap, self._history.spent)
         self._pipeline_ledger = Ledger(engine, claim, purse, hold.interrupt, terms.most_calls)
         # Only the budget limits a grader.
@@ -136,6 +137,8 @@ class Gateway:
             journaled = journaled or answers.get((step, name, None, prepared.hash, asked[prepared.hash]))
             entered = Entered(step, model, prepared, asked.total(), journaled)
             asked[prepared.hash] += 1
+            self._unused_answers -= journaled is not None
+            self._hold.starts_over |= journaled is None and self._unused_answers > 0
             self._asked_alike[alike] += 1
         return entered
 

@@ -25,6 +25,12 @@ local state, failing, suspects, answered = unpack(KEYS)
 local clock = redis.call('TIME')
 local now = clock[1] + clock[2] / 1e6
 
+-- A pace is soon out of date. Trouble is kept for longer than a call can hang.
+local life = 2 * 86400
+if now - (redis.call('HGET', state, 'saved_at') or now) > 300 then
+    redis.call('HDEL', state, 'gap', 'run_since', 'run_count', 'closed_before')
+end
+
 local saved = {}
 local fields = redis.call('HGETALL', state)
 for index = 1, #fields, 2 do saved[fields[index]] = tonumber(fields[index + 1]) end
@@ -32,8 +38,8 @@ for index = 1, #fields, 2 do saved[fields[index]] = tonumber(fields[index + 1]) 
 local gap, due, streak = saved.gap or 0, saved.due or 0, saved.streak or 0
 
 local function save(...)
-    redis.call('HSET', state, ...)
-    redis.call('EXPIRE', state, 300)
+    redis.call('HSET', state, 'saved_at', now, ...)
+    redis.call('EXPIRE', state, life)
 end
 """
 
@@ -49,8 +55,9 @@ return 0
 _ANSWERED = """
 local case, sent = ARGV[1], now - tonumber(ARGV[2])
 if redis.call('SCARD', answered) < 3 then redis.call('SADD', answered, case) end
-redis.call('EXPIRE', answered, 86400)
-redis.call('SREM', suspects, case)
+redis.call('EXPIRE', answered, life)
+redis.call('ZREM', suspects, case)
+local answers = (saved.answers or 0) + 1
 -- A call that was on its way when the trouble began does not show that it is over.
 if streak > 0 and sent < saved.failing_since then
     if saved.throttled == 0 then save('streak', 1, 'pause', 0) end
@@ -60,7 +67,11 @@ end
 local since, count = saved.run_since or sent, saved.run_count or 0
 if streak > 0 then
     redis.call('ZREM', failing, case)
-    for _, other in ipairs(redis.call('ZRANGE', failing, 0, -1)) do redis.call('SADD', suspects, other) end
+    -- One answer among many failures may be a lull in an outage, so as many answers must follow before
+    -- those cases are taken to be at fault themselves.
+    local others = redis.call('ZRANGE', failing, 0, -1)
+    local needed = (saved.throttled == 1 or #others < 3) and answers or answers + #others - 1
+    for _, other in ipairs(others) do redis.call('ZADD', suspects, 'NX', needed, other) end
     redis.call('EXPIRE', suspects, 3600)
     redis.call('DEL', failing)
     local closed = sent - saved.failing_since
@@ -77,19 +88,20 @@ elseif gap > 0 and now > (saved.steady_until or 0) then
     gap = 0.985 * gap / (1 + gap / 120)
     if gap < 0.002 then gap = 0 end
 end
-save('gap', gap, 'run_since', since, 'run_count', count + 1)
+save('gap', gap, 'run_since', since, 'run_count', count + 1, 'answers', answers)
 return gap > 0 and 1 or 0
 """
 
 _FAILED = """
 local case, sent, throttled = ARGV[1], now - tonumber(ARGV[2]), tonumber(ARGV[3])
 local asked, first_pause = tonumber(ARGV[4]), tonumber(ARGV[5])
-local suspect = redis.call('SISMEMBER', suspects, case)
+local needed = tonumber(redis.call('ZSCORE', suspects, case))
+local suspect = needed and needed <= (saved.answers or 0) and 1 or 0
 -- Under a quota, some calls get through while others are turned away through no fault of their own.
-if throttled == 1 then redis.call('SREM', suspects, case) end
+if throttled == 1 then redis.call('ZREM', suspects, case) end
 if suspect == 0 or throttled == 1 then
     redis.call('ZADD', failing, 'NX', now, case)
-    redis.call('EXPIRE', failing, 300)
+    redis.call('EXPIRE', failing, life)
     -- Calls that were already on their way belong to the same round.
     if streak == 0 or sent >= saved.failed_at then
         streak = streak + 1
@@ -163,8 +175,10 @@ class Health:
             else:
                 self._troubles.pop(source.name, None)
 
-    def failed(self, source: Source, seconds: float, error: CallError, first_pause: float) -> Diagnosis:
-        """For an ending that an outage can bring."""
+    def failed(
+        self, source: Source, seconds: float, error: CallError, first_pause: float, *, in_outage: bool
+    ) -> Diagnosis:
+        """For an ending that an outage can bring. `in_outage` is whether the job is known to be in one."""
         assert error.rule.outage_at is not None
         self._troubles[source.name] = wait_kind(error), source.describe(error, lasting=True)
         asked = min(error.retry_after or 0, LONGEST_PAUSE_SECONDS)
@@ -177,8 +191,11 @@ class Health:
             return Diagnosis(is_outage=True, rounds=0)
         # In a small job, fewer cases are all that there are. Their word will do where asking again is free.
         widespread = failing >= error.rule.outage_at or (failing and not (others_answered or error.billed))
-        throttled_alone = suspect and error.ending is Ending.THROTTLED
-        return Diagnosis(is_outage=bool(widespread and not throttled_alone), rounds=rounds)
+        # A case that is itself in doubt is in an outage only if other cases show one.
+        is_outage = (
+            widespread and error.ending is not Ending.THROTTLED if suspect else widespread or in_outage
+        )
+        return Diagnosis(bool(is_outage), rounds)
 
 
 def wait_kind(error: CallError) -> WaitKind:

@@ -82,7 +82,7 @@ class Ledger:
                     f"${plain_usd(balance.spent)} is spent, and the next could cost ${plain_usd(wanted)}"
                     + why,
                 )
-            if all(each.spent + each.held + wanted <= each.limit for each in balances):
+            if not wanted or all(each.spent + each.held + wanted <= each.limit for each in balances):
                 return
             self._pause(pause)
             pause = min(pause * 1.5, 0.4)

@@ -116,20 +116,23 @@ class Route:
         stop_cause = (
             f"no call got through for {most:g} s. The last was to {source.describe(error, lasting=True)}"
         )
-        doubt = (self.party, f"{source.name}: {error}") if error.rule.may_be_the_request else None
         return Outage(
-            source.name,
-            wait_kind(error),
-            source.describe(error),
-            stop_cause,
-            most,
-            retry_after,
-            error.billed,
-            doubt,
+            name=source.name,
+            kind=wait_kind(error),
+            cause=source.describe(error),
+            stop_cause=stop_cause,
+            max_seconds=most,
+            retry_after=retry_after,
+            billed=error.billed,
+            may_be_the_request=error.rule.may_be_the_request,
+            category=self.party,
+            error=f"{source.name}: {error}",
         )
 
     def _diagnose(self, error: CallError) -> Diagnosis:
         if error.rule.outage_at is None:
             return Diagnosis(is_outage=False, rounds=0)
         seconds = time.monotonic() - self._sent_at
-        return self.traffic.health.failed(self.source, seconds, error, self.settings.retry_seconds)
+        return self.traffic.health.failed(
+            self.source, seconds, error, self.settings.retry_seconds, in_outage=self.hold.is_probe
+        )

@@ -57,6 +57,7 @@ class Session:
 
     def __init__(self, target: Target, attempt: Attempt, ledger: Ledger, step: str, model: StepModel) -> None:
         claim = attempt.claim
+        attempt.hold.starts_over = True
         self.settings = target.settings
         self.name = model.settings.model
         self._target = target

@@ -187,9 +187,14 @@ class Runner:
     @outlasting_outages
     def _end_early(self, claim: TrialClaim | CheckClaim, hold: Hold, error: Exception) -> None:
         if isinstance(error, OutageError) and isinstance(claim, TrialClaim):
-            with brief(self._engine) as db:
-                outages.wait_out(db, claim, error.outage)
-            return
+            outage = error.outage
+            # It got through again to where it fails, and could go round like that for ever.
+            if hold.starts_over and claim.probes == outage.name and not hold.is_probe:
+                error = FaultError(outage.category, outage.error, retry=True)
+            else:
+                with brief(self._engine) as db:
+                    outages.wait_out(db, claim, outage)
+                return
         fault = _as_fault(error, interrupted=hold.interrupt.is_set())
         with brief(self._engine) as db:
             if isinstance(error, JobStopError) and isinstance(claim, TrialClaim):
