@@ -46,6 +46,11 @@ local function take_tokens(per_minute, count)
     keep(state, (per_minute - left) * 60 / per_minute)
 end
 
+-- Calls that hang, or a first one that takes minutes, must not hold up the rest for as long.
+local function doublings(silence, usual)
+    return math.min(math.floor(silence / math.max(5, 3 * (usual or 0))), 12)
+end
+
 local function leave_queue(ticket)
     redis.call('ZREM', queue, ticket)
     redis.call('ZREM', waiting, ticket)
@@ -75,9 +80,7 @@ if width > 0 and open + ahead >= width then return 0 end
 if first_width > 0 then
     local saved = redis.call('HMGET', found, 'width', 'heard_at', 'usual', 'sent_at')
     local usual, silence = tonumber(saved[3]) or 0, open > 0 and now - (saved[2] or now) or 0
-    -- Calls that hang, or a first one that takes minutes, must not hold up the rest for as long.
-    local doublings = math.floor(silence / math.max(5, 3 * usual))
-    if open + ahead >= (saved[1] or first_width) * 2 ^ math.min(doublings, 12) then return 0 end
+    if open + ahead >= (saved[1] or first_width) * 2 ^ doublings(silence, usual) then return 0 end
     -- The first few go apart, so that they reach a slow server in the order of their levels.
     if open > 0 and open < 8 and usual > 0.2 and now - (saved[4] or 0) < 0.02 then return 0 end
 end
@@ -125,10 +128,12 @@ local last_level = math.max(redis.call('ZCARD', slots), 1)
 redis.call('RPUSH', samples, string.format('[%s,%d,%.4f]', ARGV[1], last_level, now))
 redis.call('LTRIM', samples, -window, -1)
 redis.call('EXPIRE', samples, 3600)
-local usual = tonumber(redis.call('HGET', found, 'usual')) or seconds
-redis.call('HSET', found, 'heard_at', now, 'usual', 0.8 * usual + 0.2 * seconds)
+local saved = redis.call('HMGET', found, 'width', 'heard_at', 'usual')
+local width, usual = tonumber(saved[1]) or 1, tonumber(saved[3]) or seconds
+-- What a silence has opened stays open, until the answers show a queue.
+if doublings(now - (saved[2] or now), saved[3]) > 0 then width = math.max(width, last_level) end
+redis.call('HSET', found, 'width', width, 'heard_at', now, 'usual', 0.8 * usual + 0.2 * seconds)
 keep(found, 3600)
-local width = tonumber(redis.call('HGET', found, 'width')) or 1
 if not wanted and tonumber(ARGV[5]) < width then return {width, ''} end
 return {width, table.concat(redis.call('LRANGE', samples, 0, -1), ',')}
 """
