@@ -21,7 +21,8 @@ _POLL_SECONDS = 0.5
 
 async def wait_for_first_worker(request: Request) -> None:
     """Holds no thread or connection between looks. If no worker comes, the route itself says so."""
-    if request.scope["route"].name not in PLANNING_ROUTES:
+    is_known = any(hasattr(request.state, who) for who in ("caller", "visitor"))
+    if request.scope["route"].name not in PLANNING_ROUTES or not is_known:
         return
     state, deadline = request.app.state, time.monotonic() + queries.FIRST_WORKER_SECONDS
 
