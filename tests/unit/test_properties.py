@@ -80,6 +80,9 @@ class Pieces:
         piece, self._data = self._data[:size], self._data[size:]
         return piece
 
+    def cpu_wait(self):
+        return 0
+
 
 def received(data, random, adapter):
     door = Door(Pieces(data, random))
