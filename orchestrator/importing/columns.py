@@ -11,7 +11,7 @@ from orchestrator.importing.headers import REST, Target, key_of
 from orchestrator.importing.options import suffix_of
 from orchestrator.importing.values import as_input, expect_answer
 
-_TEXT_FILES = (
+TEXT_FILES = (
     ".txt",
     ".text",
     ".md",
@@ -143,7 +143,7 @@ def _merge(holder: Record, more: Record) -> None:
 
 
 def _add_source(draft: Draft, path: str, setting: Setting) -> None:
-    if suffix_of(path) not in _TEXT_FILES:
+    if suffix_of(path) not in TEXT_FILES:
         draft.case.setdefault("attachments", []).append(path)
         return
     text, known = setting.inline(path), draft.case.get("input")

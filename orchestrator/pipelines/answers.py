@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,6 +17,8 @@ from pydantic import JsonValue
 
 from orchestrator.documents import load_yaml, marked_encoding, read_json, read_json_lines
 from orchestrator.errors import BadInputError
+from orchestrator.importing import cells
+from orchestrator.importing.columns import TEXT_FILES
 from orchestrator.importing.drafts import Setting
 from orchestrator.importing.formats import read_drafts
 from orchestrator.importing.headers import ANSWER_NAMES, LIKELY_ANSWERS
@@ -50,10 +53,22 @@ class _Clues:
     inputs: set[str] = field(default_factory=set)
     ids: set[str] = field(default_factory=set)
     answers: set[str] = field(default_factory=set)
-    """Of a file, only those with no text beside them. Examples for a prompt share their labels with cases."""
+    """Of a file, only those with no text or a file's path beside them. Examples share labels with cases."""
+    numbers: set[frozenset[str]] = field(default_factory=set)
+    """Of each case whose input has no text, the values that it has."""
+    rows: int = 0
+    column: Counter[str] = field(default_factory=Counter)
+    """How many of the rows expect each text."""
 
-    def meet(self, other: Self) -> bool:
-        return bool(self.inputs & other.inputs or self.ids & other.ids or self.answers & other.answers)
+    def meet(self, of_cases: Self) -> bool:
+        return bool(
+            self.inputs & of_cases.inputs
+            or self.ids & of_cases.ids
+            or self.answers & of_cases.answers
+            or any(values <= self.inputs for values in of_cases.numbers)
+            # Whatever the importer made of the inputs, the cases' own file has their answers, row for row.
+            or (1 < self.rows == of_cases.rows and self.column and self.column <= of_cases.column)
+        )
 
 
 def answer_files(files: Mapping[str, bytes]) -> dict[str, str]:
@@ -149,17 +164,37 @@ def _clues_in(path: str, raw: bytes) -> _Clues:
     keys = {key for record in records for key in record}
     if not any(map(_EXPECTATION.fullmatch, keys)):
         return _Clues()
-    texts = _texts([*keys, *parts])
+    texts = _texts([*keys, *(meant for part in parts for meant in _readings(part))])
     clues = _Clues(inputs=texts)
+    # A case keeps the text of its source file and not the path, so only the answers can be compared.
+    for record in records:
+        expected = [value for key, value in record.items() if _EXPECTATION.fullmatch(key)]
+        if expected and _names_a_text_file(record):
+            clues.answers |= _texts(meant for part in _parts(expected) for meant in _readings(part))
     # An id such as 1 says little, and `expected_delivery` is no answer.
     if named := set(filter(_ANSWER.fullmatch, keys)):
         clues.ids = texts
-        for record in records:
+        for record in (record for record in records if not named.isdisjoint(record)):
+            answers = _texts(part for key in record.keys() & named for part in _parts(record[key]))
+            clues.rows += 1
+            clues.column.update(answers)
             if not any(
                 isinstance(part, str) for key in record.keys() - named for part in _parts(record[key])
             ):
-                clues.answers |= _texts(part for key in record.keys() & named for part in _parts(record[key]))
+                clues.answers |= answers
     return clues
+
+
+def _readings(value: JsonValue) -> Iterator[JsonValue]:
+    """The importer may take a text as it is, or as JSON."""
+    yield value
+    if isinstance(value, str):
+        yield from _parts(cells.structure(value))
+
+
+def _names_a_text_file(record: JsonValue) -> bool:
+    texts = (meant for part in _parts(record) for meant in _readings(part) if isinstance(meant, str))
+    return any(text.strip().lower().endswith(TEXT_FILES) for text in texts)
 
 
 def _clues_of_cases(db: sa.Connection, test_set_id: int) -> _Clues:
@@ -171,7 +206,11 @@ def _clues_of_cases(db: sa.Connection, test_set_id: int) -> _Clues:
         longest = max((part for part in _parts(given) if isinstance(part, str)), key=len, default=None)
         clues.inputs |= _texts([longest, body.get("customer"), *body.get("attachments", ())])
         clues.ids |= _texts([body["id"]])
-        clues.answers |= _texts(_parts(body["expected"]))
+        if longest is None and (values := _texts(_parts(given))):
+            clues.numbers.add(frozenset(values))
+        clues.rows += 1
+        clues.column.update(_texts(_parts(body["expected"])))
+    clues.answers = set(clues.column)
     return clues
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import sqlalchemy as sa
 
 from orchestrator.dependencies.locks import Lock
-from orchestrator.errors import BadInputError
+from orchestrator.errors import BadInputError, Problem
 from orchestrator.pipelines.steps import Pipeline, Program
 from orchestrator.testsets import checks
 from orchestrator.testsets.hashes import files_digest
@@ -30,7 +30,13 @@ def require_importable(
     # A sandbox that met one of its limits says so of an environment's file. That settles nothing here.
     problems = [one for one in checks.run(engine, check, "the program").problems if one.file != TOOLS]
     if problems:
-        raise BadInputError(*problems)
+        raise BadInputError(*(problems if pipeline.image else map(_with_remedy, problems)))
+
+
+def _with_remedy(problem: Problem) -> Problem:
+    """A push cannot know which test set the program will run on."""
+    remedy = "If it needs the image of a test set or a job, name that as `image` in the pipeline's file too."
+    return problem.model_copy(update={"message": f"{problem.message.rstrip('.')}. {remedy}"})
 
 
 def _described(program: Program) -> dict[str, object] | None:

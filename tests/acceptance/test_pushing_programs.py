@@ -36,6 +36,7 @@ def test_a_program_that_cannot_be_imported_is_refused_with_the_cause(service, so
     [problem] = refused.json()["errors"]
     assert (problem.get("file"), problem.get("line")) == (line and "agent.py", line)
     assert said in problem["message"]
+    assert "image of a test set or a job, name that as `image`" in problem["message"]
 
 
 @pytest.mark.parametrize(
@@ -132,3 +133,33 @@ def test_a_program_that_opens_a_withheld_file_at_import_is_told_why_it_is_missin
     missing, why = refused.json()["errors"]
     assert "FileNotFoundError" in missing["message"]
     assert (why["file"], "holds test cases" in why["message"]) == ("cases.jsonl", True)
+
+
+CHAT = json.dumps([{"role": "user", "content": "Where is my parcel?"}]).replace('"', '""')
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "beside"),
+    [
+        ("golden.csv", "file,expected\nmails/1.txt,refund\n", {"mails/1.txt": "It came broken."}),
+        ("golden.jsonl", jsonl([{"source_file": "./1.txt", "expected": "refund"}]), {"1.txt": "Too late."}),
+        ("chat.csv", f'messages,expected\n"{CHAT}",tracking\n', {}),
+        ("sums.jsonl", jsonl([{"input": {"a": 17, "b": 4}, "note": "sum", "expected": "21"}]), {}),
+    ],
+)
+def test_the_cases_own_file_is_withheld_whatever_the_importer_made_of_its_inputs(service, name, rows, beside):
+    test_set = service.push("transformed", {"cases." + name.partition(".")[2]: rows} | beside)
+    code = {"pipeline.yaml": "steps: [{name: look, code: 'look.py:look'}]", "look.py": LOOK}
+    pipeline = service.push("looking", code | NEEDED | {name: rows}, "pipelines")
+    [trial] = service.details(service.run(test_set, pipeline=pipeline)["job_id"])
+    assert set(trial["record"]["output"]) == {*code, *NEEDED}
+
+
+def test_a_file_with_the_cases_answers_row_for_row_is_withheld(service):
+    cases = [{"input": f"Is {n} odd?", "expected": {"answer": "yes" if n % 2 else "no"}} for n in (1, 2, 3)]
+    test_set = service.push("odd", {"cases.jsonl": jsonl([{"id": f"c{n}"} | cases[n] for n in range(3)])})
+    code = {"pipeline.yaml": "steps: [{name: look, code: 'look.py:look'}]", "look.py": LOOK}
+    code["examples.csv"] = "number,expected\nseven,yes\neight,no\n"
+    key = {"key.csv": "number,expected\none,yes\ntwo,no\nthree,yes\n"}
+    report = service.run(test_set, pipeline=service.push("looking", code | key, "pipelines"))
+    assert set(service.details(report["job_id"])[0]["record"]["output"]) == set(code)

@@ -100,7 +100,7 @@ def _problem(
         file, line, cause = error.filename, error.lineno, f"{type(error).__name__}: {error.msg}"
     message = str(error) if isinstance(error, MisfitError) else f"{target} cannot be imported: {cause}"
     if isinstance(error, ModuleNotFoundError):
-        message += f". {MISSING_MODULE} If an image has it, name that as `image` in the pipeline's file."
+        message += f". {MISSING_MODULE}"
     return {
         "message": message[:1000].encode(errors="replace").decode().replace("\0", ""),
         "file": file and str(Path(file).relative_to(folder)),
