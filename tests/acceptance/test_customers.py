@@ -119,6 +119,23 @@ def test_a_goodbye_costs_a_finished_trial_neither_its_cap_nor_its_answer(
     assert replayed(service, report, test_set, **fields)["trials"]["passed"] == 1
 
 
+@pytest.mark.parametrize(
+    ("words", "last", "category"),
+    [
+        ("Thanks, bye.", Say(thinking="Nothing to add"), None),
+        ("Thanks, bye.", Say(stop="context_length_exceeded"), None),
+        ("And the other one?", Say(thinking="Nothing to add"), "truncated"),
+    ],
+)
+def test_a_reply_to_a_goodbye_that_runs_out_of_room_fails_nothing(service, model, words, last, category):
+    leaving = leaving_with(words)
+    model.handler = lambda seen: last if words in str(seen.messages[-1]) else leaving(seen)
+    report = service.run(service.counter(customer="You only ask.", expected={"answer": "Shall I?"}))
+    [trial] = service.details(report["job_id"])
+    assert trial["category"] == category, trial["cause"]
+    assert words in str(model.requests[-1].messages[-1])
+
+
 def test_a_task_of_tau_bench_ends_at_the_stop_mark(service, model):
     agreeing = leaving_with("Yes, go ahead.")
     model.handler = lambda seen: "Add one." if len(seen.messages) == 2 else agreeing(seen)

@@ -1,7 +1,7 @@
 """Tells a tool's refusal of a call from a bug in the tool's own code.
 
 What a tool raises on purpose is a refusal. What Python raises for it is one only if the caller can have
-brought it about, as a made-up id does in `state["orders"][order_id]`.
+brought it about, as a made-up id does in `state["orders"][order_id]`, or a call that comes too early.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from types import TracebackType
+from types import FrameType, TracebackType
 from typing import Any
 
 _ALWAYS_BUGS = (NameError, ImportError, NotImplementedError)
@@ -72,22 +72,56 @@ def is_bug(error: Exception, call: Call, state: object, folder: str) -> bool:
         return not call.mentions(error.filename)
     if isinstance(error, (AttributeError, TypeError)):
         # A look-up that finds nothing gives None, as `orders.get(order_id)` does.
-        if call.arguments and "NoneType" in message:
+        if "NoneType" in message and (call.arguments or _may_be_too_early(place, state)):
             return False
         wanted = message.rpartition("has no attribute ")[2].split("'")[1:2]
         exists = isinstance(error, TypeError) or any(hasattr(t, n) for t in _JSON_TYPES for n in wanted)
         return not (exists and call.is_loosely_typed)
+    if not isinstance(error, _CAUSED_BY_VALUES):
+        return False
     # The message is that of a column that a row of SQLite's does not have.
-    return isinstance(error, _CAUSED_BY_VALUES) and (not call.arguments or message == "No item with that key")
+    return message == "No item with that key" or not (call.arguments or _may_be_too_early(place, state))
+
+
+def _may_be_too_early(place: TracebackType, state: object) -> bool:
+    """Whether the tool reads a part of the state that is still empty, or that another tool sets."""
+    if not isinstance(state, (dict, list)):
+        return True  # Any query may find no row yet.
+    keys, tree = _texts_in_use(place), _source(place)
+    records = (part for part in _parts(state) if isinstance(part, dict))
+    is_empty = any(key in keys and not value for record in records for key, value in dict.items(record))
+    return is_empty or any(_is_set_elsewhere(key, tree, keys) for key in keys)
+
+
+def _texts_in_use(place: TracebackType) -> set[str]:
+    """Those that the function names, and the functions of its file that called it."""
+    texts: set[str] = set()
+    frame: FrameType | None = place.tb_frame
+    while frame and frame.f_code.co_filename == place.tb_frame.f_code.co_filename:
+        code = frame.f_code
+        written = [*code.co_consts, *(frame.f_globals.get(name) for name in code.co_names)]
+        texts.update(each for each in written if type(each) is str)
+        frame = frame.f_back
+    return texts
+
+
+def _source(place: TracebackType) -> ast.AST:
+    return ast.parse(Path(place.tb_frame.f_code.co_filename).read_bytes())
 
 
 def _is_wrong_key(key: object, place: TracebackType, call: Call, state: object) -> bool:
     code = place.tb_frame.f_code
     written = [*code.co_consts, *(place.tb_frame.f_globals.get(name) for name in code.co_names)]
-    if not (isinstance(key, str) and any(type(each) is str and each == key for each in written)):
-        return not call.mentions(key) and (not call.arguments or _dangles(key, state))
-    tree = ast.parse(Path(code.co_filename).read_bytes())
-    if key in call.arguments.values() or _is_set_elsewhere(key, tree):
+    tree, in_use = _source(place), _texts_in_use(place)
+    if not (isinstance(key, str) and key and any(type(each) is str and each == key for each in written)):
+        if call.mentions(key):
+            return False
+        if holders := _holders_of_dangling(key, state):
+            # A placeholder such as "guest" leads nowhere until another tool replaces it.
+            return not any(_is_set_elsewhere(holder, tree, in_use) for holder in holders & in_use)
+        is_spelt_out = any(_is_text(node, key) for node in ast.walk(tree)) or f"{{{key}}}" in "".join(in_use)
+        return not call.arguments and bool(key) and (is_spelt_out or not _may_be_too_early(place, state))
+    if key in call.arguments.values() or _is_set_elsewhere(key, tree, in_use):
         return False
     here = (node for node in _lookups(key, tree) if node.lineno == place.tb_lineno)
     if any(isinstance(node.value, ast.Name) and node.value.id in ("state", "_state") for node in here):
@@ -109,22 +143,43 @@ def _lookups(key: str, tree: ast.AST) -> list[ast.Subscript]:
     return [node for node in subscripts if _is_text(node.slice, key)]
 
 
-def _is_text(node: ast.AST, text: str) -> bool:
-    return isinstance(node, ast.Constant) and node.value == text
+def _is_text(node: ast.AST | None, text: object) -> bool:
+    return isinstance(node, ast.Constant) and isinstance(text, str) and node.value == text
 
 
-def _is_set_elsewhere(key: str, tree: ast.AST) -> bool:
+def _is_set_elsewhere(key: str, tree: ast.AST, in_use: set[str]) -> bool:
     """Whether some function makes this key, so that the caller may merely have skipped that call."""
     for function in (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)):
         nodes, lookups = list(ast.walk(function)), _lookups(key, function)
         assigned = [target for node in nodes if isinstance(node, ast.Assign) for target in node.targets]
-        if lookups and all(node in assigned for node in lookups):
+        merged = (given for node in nodes for given in _merged(node, in_use))
+        makes = lookups or any(_has_key(given, key) for given in merged)
+        if makes and all(node in assigned for node in lookups):
             return True
         for node in nodes:
             sets = isinstance(node, ast.Call) and getattr(node.func, "attr", None) == "setdefault"
             if sets and any(_is_text(first, key) for first in getattr(node, "args", ())[:1]):
                 return True
     return False
+
+
+def _merged(node: ast.AST, in_use: set[str]) -> list[ast.AST]:
+    """What this statement adds to a record, or puts whole under a key that the failing tool uses."""
+    if isinstance(node, ast.Call) and getattr(node.func, "attr", None) == "update":
+        return [node, *node.args]
+    if isinstance(node, ast.AugAssign) and isinstance(node.op, ast.BitOr):
+        return [node.value]
+    if isinstance(node, ast.Assign):
+        keys = (target.slice for target in node.targets if isinstance(target, ast.Subscript))
+        if any(_is_text(key, text) for key in keys for text in in_use):
+            return list(ast.walk(node.value))
+    return []
+
+
+def _has_key(node: ast.AST, key: str) -> bool:
+    if isinstance(node, ast.Dict):
+        return any(_is_text(each, key) for each in node.keys)
+    return isinstance(node, ast.Call) and any(each.arg == key for each in node.keywords)
 
 
 def _is_optional(key: str, state: object) -> bool:
@@ -138,10 +193,13 @@ def _is_optional(key: str, state: object) -> bool:
     return False
 
 
-def _dangles(key: object, state: object) -> bool:
-    """Whether the state refers to a record that it has nowhere."""
-    tables = (part for part in _parts(state) if isinstance(part, dict))
-    return isinstance(key, str) and key in _scalars(state) and not any(key in table for table in tables)
+def _holders_of_dangling(key: object, state: object) -> set[str]:
+    """The fields in which the state refers to this record, if it has the record nowhere."""
+    records = [part for part in _parts(state) if isinstance(part, dict)]
+    if not (isinstance(key, str) and key) or any(key in record for record in records):
+        return set()
+    fields = (field for record in records for field in dict.items(record))
+    return {name for name, value in fields if not isinstance(value, dict) and key in _scalars(value)}
 
 
 def _is_loose(value: object, schema: Any) -> bool:

@@ -105,6 +105,8 @@ class LastTurn:
 
     def _is_out_of_room(self, error: FailedError | FaultError) -> bool:
         if isinstance(error, FailedError):
+            if error.failure.category in ("truncated", "context_overflow"):
+                return was_goodbye(self._message, self._turns[self._first_turn :])
             return error.failure.cap is not None
         return error.category == "recording" and min(self._replies_left().values(), default=0) < 0
 

@@ -84,6 +84,54 @@ def test_a_typo_is_the_tools_bug_and_a_made_up_id_is_a_refusal(backend):
     assert blamed_on_the_tool(backend, BUGS + REFUSALS, lambda source: environment(source, LIBRARY)) == BUGS
 
 
+SHOP = {
+    "users": {"ann": {"name": "Ann"}},
+    "orders": {"o1": {"total": 5}},
+    "current": None,
+    "who": "",
+    "guest": "nobody",
+    "session": None,
+    "visit": {},
+    "history": [],
+}
+SETTERS = """
+def log_in(state, name: str):
+    state['current'] = state['who'] = state['guest'] = name
+    state['session'] = state['visit'] = {'cart': []}
+    return {'nmae': name}
+def refund(state, order: str):
+    state['orders'][order].update(refund=1)
+    state['orders'][order].update({'reason': 'late'})
+    state['orders'][order] |= {'agent': 'Bo'}
+def _last(items):
+    return items[-1]
+"""
+TOO_EARLY = [
+    *(("", f"state['users'][state['{key}']]", {}) for key in ("current", "who", "guest")),
+    *(("", f"state['{key}']['cart']", {}) for key in ("session", "visit")),
+    ("", "state['session'].get('cart')", {}),
+    ("", "state['history'].pop()", {}),
+    ("", "_last(state['history'])", {}),
+    ("", "1 / len(state['history'])", {}),
+    *(("id: str", f"state['orders'][id]['{key}']", {"id": "o1"}) for key in ("refund", "reason", "agent")),
+]
+TYPOS = [
+    ("", "state['usres'][state['current']]", {}),
+    ("", "state['sesion']['cart']", {}),
+    ("", "state.get('sesion')['basket']", {}),
+    ("", "state['history'], state['users']['ann']['nmae']", {}),
+    ("", "state['history'], '{naem}'.format(**state['users']['ann'])", {}),
+    ("id: str", "state['orders'][id]['refnud']", {"id": "o1"}),
+]
+
+
+def test_a_call_that_comes_too_early_is_a_refusal_and_a_typo_in_it_is_still_a_bug(backend):
+    def bundle_of(source):
+        return environment(source + SETTERS, SHOP)
+
+    assert blamed_on_the_tool(backend, TOO_EARLY + TYPOS, bundle_of) == TYPOS
+
+
 def test_a_mistake_in_sql_is_laid_to_whoever_wrote_it(backend):
     def bundle_of(source):
         return Bundle("books in SQL", {"environment/tools.py": source.encode(), "environment/state.sql": SQL})
