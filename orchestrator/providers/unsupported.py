@@ -23,7 +23,9 @@ def unsupported_settings(
         where = f"{settings.name}, which is called on the responses API"
     given = settings.model_dump(exclude_none=True)
     found = dict(_sampling(settings, traits)) | dict(_reasoning(settings, traits))
-    found |= {name: f"is not a setting for {settings.name}" for name in traits.lacks if name in given}
+    # A proxy in front of Claude turns an effort into what the model does take.
+    lacks = () if traits.vendor == "anthropic" and api != "messages" else traits.lacks
+    found |= {name: f"is not a setting for {settings.name}" for name in lacks if name in given}
     found |= {name: f"is not a setting for {where}" for name in LACKS[api] if name in given}
     if traits.most_output and settings.max_tokens > traits.most_output:
         found["max_tokens"] = f"is above the {traits.most_output:,} tokens that {settings.name} can write"

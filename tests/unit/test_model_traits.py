@@ -97,6 +97,13 @@ def test_a_setting_that_the_model_lacks_is_named(name, given, refused):
     assert sorted(unsupported_settings(kind, ModelSettings(model=f"p/{name}", **given))) == refused
 
 
+@pytest.mark.parametrize("model", ["openrouter/anthropic/claude-sonnet-4.5", "litellm/claude-haiku-4-5"])
+def test_claude_takes_an_effort_through_a_proxy_that_speaks_openais_api(model):
+    settings = ModelSettings(model=model, reasoning_effort="high")
+    assert unsupported_settings("openai", settings) == {}
+    assert list(unsupported_settings("anthropic", settings)) == ["reasoning_effort"]
+
+
 @pytest.mark.parametrize("output", ["0.5", "10", "30", "50", "100"])
 def test_a_default_limit_leaves_room_to_reason_and_to_lose_two_calls(output):
     limit = default_limit(traits_of("gpt-6-astra"), price(output))
