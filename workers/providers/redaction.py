@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote
 
@@ -19,7 +20,9 @@ _MOST_LEARNED = 64
 class Redactor:
     def __init__(self, key: str | None, *headers: str, signs: bool = False) -> None:
         """`headers` are the values of secret headers. A server may echo one without its `Bearer`."""
-        parts = {part for value in headers for part in (value, value.split()[-1]) if _looks_secret(part)}
+        echoes = {part for value in headers for part in (value.strip(), *value.split()[-1:]) if part}
+        parts = set(filter(_looks_secret, echoes))
+        self._only_in_faults = set[str]().union(*map(_forms, echoes - parts))
         self._key_forms = self._forms = set[str]().union(*map(_forms, [key, *parts] if key else parts))
         self._learned: list[str] = []
         self._signs = signs
@@ -34,7 +37,8 @@ class Redactor:
 
     def fault(self, text: str) -> str:
         """One short line, fit for a log, a terminal and the database."""
-        text = _ANY_DIGEST.sub(_MASK, self._mask(text)) if self._signs else self._mask(text)
+        text = self._mask(text, self._only_in_faults)
+        text = _ANY_DIGEST.sub(_MASK, text) if self._signs else text
         line = " ".join(_FILE.sub(r"\1[file]", text)[:2000].split())
         return storable("".join(char if char.isprintable() else "\ufffd" for char in line), 600)
 
@@ -49,8 +53,9 @@ class Redactor:
             return {self._mask(name): self.document(item) for name, item in value.items()}
         return value
 
-    def _mask(self, text: str) -> str:
-        for form in self._forms:
+    def _mask(self, text: str, more: Iterable[str] = ()) -> str:
+        # The longest go first, as one secret may be a part of another.
+        for form in sorted((*self._forms, *more), key=len, reverse=True):
             text = text.replace(form, _MASK)
         return _SIGNATURE.sub(_MASK, text) if self._signs else text
 
