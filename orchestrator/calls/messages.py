@@ -111,3 +111,5 @@ class Reply(Value):
     """None when the server reported none."""
     served_model: str | None = None
     fingerprint: str | None = None
+    cut_after_reasoning: bool = Field(default=False, exclude=True)
+    """The output limit ended it, and the server showed or counted reasoning. It is not stored."""

@@ -184,9 +184,11 @@ def reply_of(document: object, request: Request) -> Reply:
     usage = replies.believable(usage_of(completion.usage), message)
     in_parts = isinstance(said.content, list) and any(part.type == "thinking" for part in said.content)
     reasoned = bool(native) or in_parts or counts_reasoning(completion.usage)
+    stop = finish_reasons.settled(stop, message, usage, reasoned=reasoned)
     return Reply(
         message=message,
-        stop=finish_reasons.settled(stop, message, usage, reasoned=reasoned),
+        stop=stop,
+        cut_after_reasoning=reasoned and stop == "length",
         usage=usage,
         served_model=completion.model,
         fingerprint=completion.system_fingerprint,

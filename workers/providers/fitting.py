@@ -46,7 +46,7 @@ class FittingProvider:
         reply = self._send(self._with_format(call), request)
         cut_prompts.check(request, reply, call.traits, self._settings.base_url)
         if settings.thinking == "disabled" and self._settings.wire != "messages":
-            _require_no_thinking(reply)
+            _require_no_thinking(reply, call)
         return reply
 
     def close(self) -> None:
@@ -107,9 +107,12 @@ def _without_fence(reply: Reply) -> Reply:
     return reply.model_copy(update={"message": reply.message.model_copy(update={"content": unfenced(text)})})
 
 
-def _require_no_thinking(reply: Reply) -> None:
+def _require_no_thinking(reply: Reply, call: Call) -> None:
     """A program's limit was not written for the thinking that it turned off, and that this API cannot."""
-    if reply.stop == "length" and (reply.message.native or not reply.message.content.strip()):
+    # Some hosts neither show nor count a model's reasoning.
+    wrote_nothing = reply.stop == "length" and not (reply.message.content.strip() or reply.message.tool_calls)
+    may_reason = call.traits.reasons and call.settings.reasoning_effort != "none"
+    if reply.cut_after_reasoning or (wrote_nothing and may_reason):
         cause = (
             "the program disabled thinking, which this model's API cannot do, and thinking used up its limit"
         )

@@ -148,4 +148,7 @@ def reply_of(document: object, request: Request) -> Reply:
     reasoned = any(item.type == "reasoning" for item in response.output)
     reasoned = reasoned or chat_completions.counts_reasoning(response.usage)
     stop = finish_reasons.settled(stop, message, usage, reasoned=reasoned)
-    return Reply(message=message, stop=stop, usage=usage, served_model=response.model)
+    cut = reasoned and stop == "length"
+    return Reply(
+        message=message, stop=stop, usage=usage, served_model=response.model, cut_after_reasoning=cut
+    )

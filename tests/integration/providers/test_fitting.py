@@ -290,3 +290,15 @@ def test_a_connection_is_kept_alive_while_the_model_writes(model, monkeypatch):
     model.ask()
     assert opened[0].getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
     assert opened[0].getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) < 240
+
+
+@on_openai
+@pytest.mark.parametrize("api", ["chat", "responses"])
+def test_a_cut_reply_is_laid_to_disabled_thinking_only_if_the_model_reasoned(model, api):
+    model.open(api=api)
+    model.name = "gpt-4o"
+    for cut in (Say(tool_calls=[("look", '{"at": "th')], stop="length"), Say(stop="length")):
+        assert model.get(cut, tools=[LOOK], thinking="disabled").stop == "length"
+    for model.name, thinking in (("m", "Hm"), ("deepseek-r1", None)):
+        with raising("error", match="thinking used up its limit"):
+            model.get(Say(thinking=thinking, stop="length"), thinking="disabled")
