@@ -35,6 +35,8 @@ class Traits:
     """The forms of Anthropic's `thinking` that it takes."""
     binds_thinking: bool = False
     """It refuses a thinking block if anything before the block has changed."""
+    takes_forced_tool: bool = True
+    """Whether `tool_choice` may require a tool."""
     schemas: Literal["any", "anthropic", "openai", "openai_tuned", "none"] = "any"
     """Whose subset of JSON Schema its structured output takes."""
 
@@ -55,7 +57,7 @@ _CLAUDE_3_7 = replace(_CLAUDE_3, reasons=True, most_output=64_000, thinking=("bu
 _CLAUDE_4_5 = replace(_CLAUDE_3_7, sampling="either", schemas="anthropic")
 _CLAUDE_4_6 = replace(_CLAUDE_4_5, most_output=128_000, lacks=(), thinking=("budget", "adaptive", "disabled"))
 _CLAUDE_4_7 = replace(_CLAUDE_4_6, sampling="never", thinking=("adaptive", "disabled"))
-_CLAUDE_5_5 = replace(_CLAUDE_4_7, thinking=("adaptive",), binds_thinking=True)
+_CLAUDE_5_5 = replace(_CLAUDE_4_7, thinking=("adaptive",), binds_thinking=True, takes_forced_tool=False)
 
 _GPT_3 = Traits(
     vendor="openai",
@@ -90,7 +92,7 @@ _FAMILIES: list[tuple[str, dict[Version, Traits]]] = [
             (0, 0): _CLAUDE_3,
             (3, 5): replace(_CLAUDE_3, most_output=8192),
             (4, 5): _CLAUDE_4_5,
-            (5, 0): replace(_CLAUDE_5_5, thinking=("adaptive", "disabled")),
+            (5, 0): replace(_CLAUDE_5_5, thinking=("adaptive", "disabled"), takes_forced_tool=True),
         },
     ),
     (
@@ -119,7 +121,11 @@ _FAMILIES: list[tuple[str, dict[Version, Traits]]] = [
     ),
     (
         r"claude-(fable|mythos|[a-z]+-\d|v?\d)",
-        {(0, 0): _CLAUDE_3, (5, 0): replace(_CLAUDE_5_5, binds_thinking=False), (5, 1): _CLAUDE_5_5},
+        {
+            (0, 0): _CLAUDE_3,
+            (5, 0): replace(_CLAUDE_5_5, binds_thinking=False, takes_forced_tool=True),
+            (5, 1): _CLAUDE_5_5,
+        },
     ),
     (r"gpt-4o.*-(audio|search)|gpt-5-search", {(0, 0): replace(_GPT_4O, api="chat")}),
     (r"chatgpt-4o|gpt-([\d.-]+-)?chat", {(0, 0): replace(_GPT_4O, reasons=None, lacks=())}),

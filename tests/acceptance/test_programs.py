@@ -99,7 +99,7 @@ def test_a_call_is_marked_by_header_name_or_map_and_the_job_chooses_its_model(se
         ("raise SystemExit(1)", ("error", "unsupported_setting")),
         ("give('no')", ("error", "unsupported_setting")),
         ("give(ask('Hi'))", ("passed", None)),
-        ("ask('Hi'); raise SystemExit(1)", ("error", "unsupported_setting")),
+        ("ask('Hi'); raise SystemExit(1)", ("failed", "crashed")),
     ],
 )
 def test_a_setting_that_the_model_lacks_is_not_the_model_s_failure(service, model, then, ending):
@@ -111,11 +111,10 @@ def test_a_setting_that_the_model_lacks_is_not_the_model_s_failure(service, mode
 @pytest.mark.parametrize(
     ("refused", "ending"),
     [
-        ("ask('Hi', logprobs=True)", ("error", "unsupported_setting")),
-        (
-            "post(os.environ['OPENAI_BASE_URL'] + '/models', None, method='GET')",
-            ("error", "unsupported_setting"),
-        ),
+        ("ask('Sure?', logprobs=True)", ("error", "unsupported_setting")),
+        ("ask('Sure?', top_k=5)", ("error", "unsupported_setting")),
+        ("ask('Sure?', temprature=0)", ("failed", "crashed")),
+        ("ask([{'role': 'usr', 'content': 'Sure?'}])", ("failed", "crashed")),
         ("ask('Hi' * 8_000_000)", ("error", "unsupported_setting")),
         ("ask([{'content': 'Hi'}])", ("failed", "crashed")),
         ("ask([])", ("failed", "crashed")),

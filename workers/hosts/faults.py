@@ -1,7 +1,7 @@
 """What counts as a fault of an allowed host, by its status or by what the program's HTTP client said."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from workers.blame import RULES, Ending, ending_of_status
 
@@ -14,11 +14,11 @@ _STATUS = re.compile(
     "|".join(
         (
             r"HTTP Error (\d{3}):",  # urllib
-            r"\b(\d{3}) (?:Server|Client) Error:",  # requests
+            r"(?<!\d)(\d{3}) (?:Server|Client) Error:",  # requests
             r"too many (\d{3}) error responses",  # urllib3
             r"(?:Server|Client) error '(\d{3}) ",  # httpx
             r'"HTTP/[\d.]+ (\d{3}) ',  # httpx's log
-            r"\b(\d{3}), message=",  # aiohttp
+            r"(?<!\d)(\d{3}), message=",  # aiohttp
             r"returned error: (\d{3})\b",  # curl
             r"failed with status code (\d{3})\b",  # axios
         )
@@ -35,6 +35,12 @@ def fault_of_status(status: int) -> Fault | None:
         return None
     ending = ending_of_status(status)
     return (ending, f"answered {status}") if RULES[ending].action == "retry" else None
+
+
+def error_phrases(texts: Iterable[str]) -> Iterator[str]:
+    """The words in these texts by which an HTTP client tells of an error."""
+    for text in texts:
+        yield from (found[0] for pattern in (_STATUS, _LOST) for found in pattern.finditer(text))
 
 
 def fault_told_in(texts: Iterable[str]) -> Fault | None:

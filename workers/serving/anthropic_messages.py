@@ -111,7 +111,7 @@ class _Reader:
     def turn(self, turn: Fields) -> list[Message]:
         role = turn.need("role", str)
         if role not in ("user", "assistant", "system"):
-            turn.unknown("role", role)
+            turn.malformed("role", f"{role[:100]!r} is not a role")
         if role == "system" or not turn.holds("content", list):
             return [Message(role=role, content=self.text(turn, "content"))]
         return self._user(turn) if role == "user" else [self._assistant(turn)]

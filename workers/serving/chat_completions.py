@@ -71,8 +71,7 @@ def _message(fields: Fields) -> Message:
     if role == "tool":
         fields.skip("name")
         return Message(role="tool", content=text, tool_call_id=fields.need("tool_call_id", str))
-    if role not in openai_parts.ROLES:
-        fields.unknown("role", role)
+    openai_parts.require_role(fields, role)
     name = fields.get("name", str)
     if role != "assistant":
         return Message(role=openai_parts.ROLES[role], content=text, attachments=files, name=name)

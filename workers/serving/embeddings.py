@@ -17,10 +17,10 @@ def read(body: Fields, model: str) -> Incoming:
         advice = "send text (in LangChain, check_embedding_ctx_length=False)"
         body.refuse("input", f"token ids belong to one model and cannot be carried; {advice}")
     if not texts or not all(texts):
-        body.refuse("input", "must not be empty, or hold an empty text")
+        body.malformed("input", "must not be empty, or hold an empty text")
     dimensions = body.get("dimensions", int)
     if dimensions is not None and dimensions < 1:
-        body.refuse("dimensions", "must be at least 1")
+        body.malformed("dimensions", "must be at least 1")
     request = Request(
         messages=tuple(Message(role="user", content=text) for text in texts),
         embed=True,

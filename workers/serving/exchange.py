@@ -15,6 +15,14 @@ class UntranslatableError(ValueError):
     """The call is malformed, or asks for something that the gateway cannot carry. The text names it."""
 
 
+class MalformedError(UntranslatableError):
+    """The program's own mistake, which a vendor would refuse too. Any other refusal is a limit of ours."""
+
+
+class UnservedPathError(UntranslatableError):
+    """The gateway has nothing at this path, or not for this method."""
+
+
 @dataclass(frozen=True)
 class Served:
     status: int

@@ -17,6 +17,14 @@ def shared_settings(body: Fields) -> Document:
     return {name: body.raw(name) for name in ("temperature", "top_p", "parallel_tool_calls")}
 
 
+def require_role(message: Fields, role: str) -> None:
+    """OpenAI still takes the older role `function`."""
+    if role == "function":
+        message.unknown("role", role)
+    if role not in ROLES:
+        message.malformed("role", f"{role[:100]!r} is not a role")
+
+
 def require_function(tool: Fields) -> None:
     if (kind := tool.need("type", str)) != "function":
         tool.refuse("type", f"only function tools can be carried by the gateway, not {kind[:100]!r}")

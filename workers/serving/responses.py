@@ -104,8 +104,7 @@ def _item(item: Fields) -> Message | Document:
     match kind:
         case "message":
             role = item.need("role", str)
-            if role not in openai_parts.ROLES:
-                item.unknown("role", role)
+            openai_parts.require_role(item, role)
             phase = item.only("phase", "commentary", "final_answer")
             text, files = _content(item, "content", takes_images=role == "user")
             native = {PHASES: [{"phase": phase, "text": text}]} if role == "assistant" else None

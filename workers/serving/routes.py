@@ -11,7 +11,7 @@ from orchestrator.calls.messages import Request
 from orchestrator.providers.model_settings import ModelSettings
 from orchestrator.text import load_json
 from workers.serving import anthropic_messages, chat_completions, embeddings, exchange, responses
-from workers.serving.exchange import Incoming, Served, UntranslatableError
+from workers.serving.exchange import Incoming, MalformedError, Served, UnservedPathError, UntranslatableError
 from workers.serving.fields import Fields
 
 _READERS: dict[str, Callable[[Fields, str], Incoming]] = {
@@ -22,6 +22,8 @@ _READERS: dict[str, Callable[[Fields, str], Incoming]] = {
 }
 _PATH = re.compile(rf"(?:/deployments/([^/]+))?/({'|'.join(_READERS)})/?$")
 _LONGEST_PATH = 2000
+# A vendor may have more choices, or allow longer lists, than our settings do.
+_MAY_BE_OUR_LIMIT = ("literal_error", "value_error", "too_long", "string_too_long", "string_too_short")
 # These only open a field that is judged in the body, or change how a stream is cut up.
 _HARMLESS_BETAS = (
     "structured-outputs-",
@@ -38,26 +40,25 @@ def parse(path: str, headers: Mapping[str, str], body: bytes) -> Incoming:
     route = _PATH.search(path)
     if route is None:
         served = ", ".join(f"/{name}" for name in _READERS)
-        raise UntranslatableError(f"the gateway does not serve {path[:200]!r}; it serves {served}")
+        raise UnservedPathError(f"the gateway does not serve {path[:200]!r}; it serves {served}")
     _check_headers({name.lower(): value for name, value in headers.items()})
     try:
         document = load_json(body)
     except ValueError as error:
-        raise UntranslatableError(f"the body is not JSON: {error}") from None
+        raise MalformedError(f"the body is not JSON: {error}") from None
     try:
         with Fields(document) as fields:
             named = fields.get("model", str)
-            model = unquote(route[1]) if route[1] else named or fields.refuse("model", "is required")
+            model = unquote(route[1]) if route[1] else named or fields.malformed("model", "is required")
             incoming = _READERS[route[2]](fields, model)
         given = {name: value for name, value in incoming.settings.items() if value is not None}
         checked = ModelSettings.model_validate({"model": "any/model"} | given)
     except ValidationError as error:
         first = error.errors()[0]
-        raise UntranslatableError(
-            f"{first['loc'][0] if first['loc'] else 'settings'}: {first['msg']}"
-        ) from None
+        kind = UntranslatableError if first["type"] in _MAY_BE_OUR_LIMIT else MalformedError
+        raise kind(f"{first['loc'][0] if first['loc'] else 'settings'}: {first['msg']}") from None
     except RecursionError:
-        raise UntranslatableError("the body is nested too deeply") from None
+        raise MalformedError("the body is nested too deeply") from None
     _check_choice(incoming.request)
     return replace(incoming, settings={name: getattr(checked, name) for name in given})
 
@@ -81,6 +82,6 @@ def _check_headers(headers: Mapping[str, str]) -> None:
 def _check_choice(request: Request) -> None:
     forced, names = request.options.forced_tool, {tool.name for tool in request.tools}
     if forced is not None and forced not in names:
-        raise UntranslatableError(f"tool_choice: {forced[:100]!r} is not among the tools")
+        raise MalformedError(f"tool_choice: {forced[:100]!r} is not among the tools")
     if request.options.tool_choice == "required" and not names:
-        raise UntranslatableError("tool_choice: a tool is required, but none is given")
+        raise MalformedError("tool_choice: a tool is required, but none is given")

@@ -203,7 +203,7 @@ class Conductor:
             use_tool,
             partial(self._hear, customer) if customer else None,
         )
-        run = ProgramRun(self._doors.pipeline, self._meter, running, program, desk, self._turns)
+        run = ProgramRun(self._doors.pipeline, self._meter, running, program, desk)
         self._left += run.run(names, task.attachments, task.start)
 
     def _service(self, step: Step, running: Running, words: Rendered) -> None:

@@ -88,6 +88,17 @@ class Desk:
         if not spoke and (said := "\n".join(texts(output))):
             self._turns.append(Speech(role="agent", text=said))
 
+    def own_results(self) -> list[str]:
+        """What the program's own tools returned."""
+        return [use.result for use in self._turns if isinstance(use, ToolUse) and use.name not in self._tools]
+
+    def given(self) -> list[str]:
+        """What the customer and the environment's tools said."""
+        said = [turn.text for turn in self._turns if isinstance(turn, Speech) and turn.role == "customer"]
+        return said + [
+            use.result for use in self._turns if isinstance(use, ToolUse) and use.name in self._tools
+        ]
+
     def _use(self, name: str, arguments: str) -> ToolUse:
         if self._ended:
             return ToolUse(name=name, arguments={}, result="Error: the conversation has ended", refused=True)

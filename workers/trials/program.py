@@ -8,14 +8,16 @@ from functools import partial
 
 from pydantic import JsonValue, TypeAdapter
 
-from orchestrator.calls.messages import Attachment
+from orchestrator.calls.messages import Attachment, Reply
+from orchestrator.grading.source import texts
 from orchestrator.pipelines.steps import Program
 from orchestrator.testsets.environment import Change
 from orchestrator.text import load_json, storable
-from orchestrator.trials.record import Failure, ToolUse, Turn
+from orchestrator.trials.record import Failure
 from workers import clock
 from workers.gateway.endings import FailedError
 from workers.hosts.asking import is_for_a_host
+from workers.hosts.faults import error_phrases
 from workers.hosts.proxy import Proxy
 from workers.inside.values import plain
 from workers.sandbox.backend import RunawayError, SandboxError
@@ -46,17 +48,16 @@ _SHORTEST_WAIT, _LONGEST_WAIT = 0.001, 0.025
 
 
 class ProgramRun:
-    def __init__(
-        self, door: Door, meter: Meter, running: Running, program: Program, desk: Desk, turns: Sequence[Turn]
-    ) -> None:
-        self._turns = turns
+    def __init__(self, door: Door, meter: Meter, running: Running, program: Program, desk: Desk) -> None:
         self._door = door
         self._meter = meter
         self._running = running
         self._program = program
         self._desk = desk
         self._waits = Waits()
-        self._relay = Relay(meter, running, program, desk, self._waits)
+        self._relay = Relay(meter, running, program, desk, self._waits, self._note_reply)
+        self._quoted: set[str] = set()
+        """The phrases of HTTP errors that the program had from its input or a model, and so from no host."""
         self._proxy = Proxy(meter.hosts, self._note)
         running.requests = self._proxy.requests
 
@@ -64,6 +65,7 @@ class ProgramRun:
         self, context: dict[str, JsonValue], attachments: Sequence[Attachment], start: Start
     ) -> tuple[Change, ...]:
         """Gives the changes to the state that its files show."""
+        self._quoted.update(error_phrases(texts(context)))
         files = {f"../attachments/{posixpath.basename(file.name)}": file.data for file in attachments}
         files |= start.files_for(self._program)
         self._door.send(
@@ -102,9 +104,16 @@ class ProgramRun:
         return weightier(ending, self._waits.fault() or outage or self._relay.fault())
 
     def _said(self, output: str | None) -> Iterator[str]:
-        """Wherever the program may have put the text of an error that it caught."""
-        yield from (self._running.log, output or "")
-        yield from (turn.result for turn in self._turns if isinstance(turn, ToolUse))
+        """The phrases of the errors that the program caught and showed, less those that it only passed on."""
+        quoted = self._quoted.union(error_phrases(self._desk.given()))
+        shown = error_phrases([self._running.log, output or "", *self._desk.own_results()])
+        yield from (phrase for phrase in shown if phrase not in quoted)
+
+    def _note_reply(self, reply: Reply) -> None:
+        written = [reply.message.content, *(call.arguments for call in reply.message.tool_calls)]
+        if phrases := set(error_phrases(written)):
+            # A model that repeats an error which the program has shown does not make it any less real.
+            self._quoted |= phrases.difference(self._said(None))
 
     def _serve(self) -> Exited:
         patience = _SHORTEST_WAIT

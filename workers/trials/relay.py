@@ -1,14 +1,14 @@
 """A program's model calls: finding each one's step, and making them at once within the trial's caps."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
-from orchestrator.calls.messages import Reply
+from orchestrator.calls.messages import Reply, Request
 from orchestrator.errors import choices
 from orchestrator.jobs.views import StepModel
 from orchestrator.pipelines.steps import Program
+from orchestrator.providers.model_traits import traits_of
 from orchestrator.trials.record import Failure
 from workers import clock
 from workers.blame import failure_of_reply
@@ -16,21 +16,24 @@ from workers.gateway.endings import DroppedError, FailedError, FaultError, JobSt
 from workers.gateway.gateway import Entered, Timed
 from workers.interrupt import Interrupt, InterruptedWorkError
 from workers.sandbox.frames import Knock, Response
-from workers.serving import Incoming, Served, UntranslatableError, parse, refusal
+from workers.serving import (
+    Incoming,
+    MalformedError,
+    Served,
+    UnservedPathError,
+    UntranslatableError,
+    parse,
+    refusal,
+)
 from workers.trials.desk import Desk
 from workers.trials.meter import Meter, Running
 from workers.trials.overlap import Overlap
+from workers.trials.refusals import ANY_CALL, Conversation, Refusals, conversation_of
 from workers.trials.waits import Waits
 
 STEP_HEADER = "x-trialyard-step"
 _MOST_AT_ONCE = 32
 _UNSUPPORTED = "unsupported_setting"
-# A vendor would refuse these too. Any other refusal is a limit of ours.
-_MISTAKE = re.compile(
-    r"^the body is (not JSON|nested)|^tool_choice: .*(among the tools|none is given)$"
-    r"|: (is required|must be|must not be empty|Input should be (a valid|less|greater))"
-    r"|should have at least 1 item"
-)
 # Each outranks those after it. Anything else comes between a fault and an interrupt.
 _RANKS = {JobStopError: 5, InterruptedWorkError: 4, FaultError: 2, FailedError: 1}
 
@@ -40,13 +43,24 @@ class _Flight:
     stream: int
     incoming: Incoming
     step: str
+    repeats: list[Conversation]
+    """The refusals that its answer gets the program over."""
     drop: Interrupt = field(default_factory=Interrupt)
 
 
 class Relay:
     """Only the waiting is done on other threads, so the meter and the turns need no lock."""
 
-    def __init__(self, meter: Meter, running: Running, program: Program, desk: Desk, waits: Waits) -> None:
+    def __init__(
+        self,
+        meter: Meter,
+        running: Running,
+        program: Program,
+        desk: Desk,
+        waits: Waits,
+        on_reply: Callable[[Reply], None],
+    ) -> None:
+        self._on_reply = on_reply
         self._meter = meter
         self._running = running
         self._program = program
@@ -56,7 +70,7 @@ class Relay:
         self._flights: dict[Future[tuple[Timed | None, float]], _Flight] = {}
         self._overlap = Overlap()
         self._unserved: dict[str, str] = {}
-        self._limit_met: str | None = None
+        self._refusals = Refusals()
         self.refused: str | None = None
         """Why the last request that was turned away was."""
         self.bad_stop: Failure | None = None
@@ -68,28 +82,30 @@ class Relay:
 
     def start(self, stream: int, knock: Knock) -> Response | None:
         """Answers at once only to refuse. Raises FailedError at the step cap."""
-        gateway = self._meter.gateway
+        gateway, body = self._meter.gateway, knock.body.encode("latin-1")
         try:
             if knock.method != "POST":
-                raise UntranslatableError(f"nothing is served at {knock.method} {knock.path}")
-            incoming = parse(knock.path, knock.headers, knock.body.encode("latin-1"))
+                raise UnservedPathError(f"nothing is served at {knock.method} {knock.path}")
+            incoming = parse(knock.path, knock.headers, body)
             step = self._step_of(knock.headers.get(STEP_HEADER), incoming.model)
-            model = self._model_for(step, incoming)
+            model = self._model_for(step, incoming, body)
         except ValueError as error:
             self.refused = str(error)
-            if isinstance(error, UntranslatableError) and not _MISTAKE.search(self.refused):
-                self.note_limit(self.refused)
+            if isinstance(error, UnservedPathError):
+                self.note_limit(self.refused, ANY_CALL)
+            elif isinstance(error, UntranslatableError) and not isinstance(error, MalformedError):
+                self.note_limit(self.refused, conversation_of(body))
             return _response(refusal(knock.path, 400, self.refused))
         self._desk.note_request(incoming.request)
         self._meter.require_step(len(self._flights))
         call = gateway.enter(step, model, incoming.request)
-        flight = _Flight(stream, incoming, step)
+        flight = _Flight(stream, incoming, step, self._refusals.repeated_by(body))
         self._waits.begin(stream, "provider")
         self._flights[self._pool.submit(self._answer, call, flight.drop)] = flight
         return None
 
-    def note_limit(self, refusal: str) -> None:
-        self._limit_met = self._limit_met or f"the gateway refused a request of the program's: {refusal}"
+    def note_limit(self, refusal: str, until: Conversation | None = None) -> None:
+        self._refusals.add(f"the gateway refused a request of the program's: {refusal}", until)
 
     def drop_repeats(self) -> None:
         """A client that times out asks again. The next attempt needs only one reply to each such request."""
@@ -134,8 +150,9 @@ class Relay:
         return FaultError(_UNSUPPORTED, cause, retry=False) if cause else None
 
     def trouble(self) -> FaultError | None:
-        """The first refusal that was a limit of ours, even if the program then asked in another way."""
-        return FaultError(_UNSUPPORTED, self._limit_met, retry=False) if self._limit_met else None
+        """The first refusal that was a limit of ours, and that the program did not get over."""
+        cause = self._refusals.first
+        return FaultError(_UNSUPPORTED, cause, retry=False) if cause else None
 
     def _answer(self, call: Entered, drop: Interrupt) -> tuple[Timed | None, float]:
         """Gives None for a call that was dropped, and the time of its ending."""
@@ -144,14 +161,16 @@ class Relay:
         except DroppedError:
             return None, clock.now()
 
-    def _model_for(self, step: str, incoming: Incoming) -> StepModel:
+    def _model_for(self, step: str, incoming: Incoming, body: bytes) -> StepModel:
         self._unserved.pop(step, None)
         try:
-            return self._meter.gateway.model_for(step, incoming.settings)
+            model = self._meter.gateway.model_for(step, incoming.settings)
+            _check_tool_choice(incoming.request, model)
         except ValueError as error:
             self._unserved[step] = f"the model of step {step!r} cannot take the program's call: {error}"
-            self._limit_met = self._limit_met or self._unserved[step]
+            self._refusals.add(self._unserved[step], conversation_of(body))
             raise
+        return model
 
     def _count(self, flight: _Flight, timed: Timed | None, ended_at: float) -> Reply | None:
         if timed is None:
@@ -164,6 +183,8 @@ class Relay:
         self.bad_stop = failure_of_reply(reply)
         self._meter.used(self._running, timed.answer, seconds)
         self._desk.note_reply(reply)
+        self._on_reply(reply)
+        self._refusals.settle(flight.repeats)
         return reply
 
     def _step_of(self, marked: str | None, model: str) -> str:
@@ -182,6 +203,15 @@ def weightier(first: BaseException | None, second: BaseException | None) -> Base
         return next((rank for kind, rank in _RANKS.items() if isinstance(error, kind)), 3) if error else 0
 
     return max(first, second, key=rank)
+
+
+def _check_tool_choice(request: Request, model: StepModel) -> None:
+    is_forced = request.options.forced_tool or request.options.tool_choice == "required"
+    if is_forced and not model.recording and not traits_of(model.settings.name).takes_forced_tool:
+        raise ValueError(
+            f"`tool_choice` cannot force a tool for {model.settings.name}; leave it at auto and ask for "
+            f"the tool in the prompt, or use an output schema; {model.settings.model} serves this step"
+        )
 
 
 def _is_truncated(reply: Reply) -> bool:
