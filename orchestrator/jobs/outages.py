@@ -14,13 +14,12 @@ from orchestrator.work.queue import TrialClaim
 
 _BENEFIT_OF_THE_DOUBT = timedelta(minutes=10)
 
-_ONLY_FAILING_LEFT = sa.text("""
-    SELECT EXISTS (SELECT FROM trials WHERE job_id = :job AND status IN ('passed', 'failed'))
-       AND NOT EXISTS (
-           SELECT FROM trials WHERE job_id = :job AND status = 'queued' AND coalesce(
-               (SELECT state FROM calls WHERE trial_id = trials.id ORDER BY id DESC LIMIT 1), ''
-           ) NOT IN ('rejected', 'lost')
-       )
+_ONLY_A_FEW_FAILING_LEFT = sa.text("""
+    SELECT count(*) FILTER (WHERE status = 'queued') < count(*) FILTER (WHERE status IN ('passed', 'failed'))
+       AND NOT bool_or(status = 'queued' AND coalesce(
+           (SELECT state FROM calls WHERE trial_id = trials.id AND status = 'queued' ORDER BY id DESC LIMIT 1), ''
+       ) NOT IN ('rejected', 'lost'))
+    FROM trials WHERE job_id = :job
 """)
 
 
@@ -36,7 +35,6 @@ class Outage:
     retry_after: float
     billed: bool
     """Whether each further try may cost money."""
-    may_be_the_request: bool
     category: str
     error: str
     """With `category`, for the trial, should the fault prove to be its own."""
@@ -51,8 +49,8 @@ def wait_out(db: sa.Connection, claim: TrialClaim, outage: Outage) -> None:
     since = Waiting.model_validate(job.outage).since if job.outage else job.now
     stops_at = since + timedelta(seconds=outage.max_seconds)
     overdue = job.now >= min(since + _BENEFIT_OF_THE_DOUBT, stops_at)
-    if outage.may_be_the_request and overdue and db.scalar(_ONLY_FAILING_LEFT, {"job": claim.job_id}):
-        # A job whose last few requests always break the server would otherwise never finish.
+    if overdue and db.scalar(_ONLY_A_FEW_FAILING_LEFT, {"job": claim.job_id}):
+        # A job whose last few requests are always turned away would otherwise never finish.
         queue.fault(db, claim, outage.category, outage.error, retry=False)
         return
     queue.hand_back(db, claim)

@@ -117,7 +117,12 @@ class Waiting(Value):
     """When the job is stopped, if no call has got through by then. None while calls do."""
 
     def describe(self) -> str:
-        words = f"{_WAITING_FOR[self.kind]} since {_clock(self.since)}: {self.cause.rstrip('.')}."
+        doing = (
+            "Trying failed calls again"
+            if self.kind == "outage" and not self.stops_at
+            else _WAITING_FOR[self.kind]
+        )
+        words = f"{doing} since {_clock(self.since)}: {self.cause.rstrip('.')}."
         if self.stops_at is None:
             return words
         return f"{words} It goes on by itself, or stops at {_clock(self.stops_at)} and can be resumed."

@@ -116,12 +116,13 @@ def test_one_request_that_always_breaks_the_server_is_an_error_and_no_outage(ser
     assert report["errors"] == {"provider": 1}
 
 
-def test_a_job_whose_last_requests_all_break_the_server_finishes_in_the_end(service, model):
+@pytest.mark.parametrize("fault", [BROKEN, UNAVAILABLE, THROTTLED], ids=["500", "503", "429"])
+def test_a_job_whose_last_requests_are_always_turned_away_finishes_in_the_end(service, model, fault):
     def last_ones_break_it(seen):
         if int(seen.case[1:]) < 4:
             return "yes"
         eventually(lambda: service.job(seen.job)["progress"]["passed"] == 4)
-        return BROKEN
+        return fault
 
     model.handler = last_ones_break_it
     report = service.run(service.questions(8), "impatient/m")

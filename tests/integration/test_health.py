@@ -50,6 +50,22 @@ def test_a_case_that_a_quota_turns_away_again_is_still_waited_for(model):
     assert [model.fails(0, Ending.THROTTLED).is_outage for _ in range(2)] == [False, True]
 
 
+def test_refusals_that_come_by_chance_set_no_pace_and_a_run_of_them_does(model):
+    def paced():
+        return float(model.store.hget("trialyard:health:{local/m}:state", "gap")) > 0
+
+    for case in range(20):
+        model.answers(case)
+        model.fails(case, Ending.THROTTLED)
+        model.fails(case, Ending.THROTTLED)
+    model.answers(0)
+    assert not paced()
+    for _ in range(3):
+        model.fails(0, Ending.THROTTLED)
+    model.answers(0)
+    assert paced()
+
+
 def test_trouble_is_remembered_for_longer_than_a_call_may_hang(model):
     assert [model.fails(case, Ending.LOST).is_outage for case in range(3)] == [False, False, True]
     assert min(model.store.ttl(key) for key in model.store.scan_iter()) > 86_400

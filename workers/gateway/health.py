@@ -61,6 +61,7 @@ local answers = (saved.answers or 0) + 1
 -- A call that was on its way when the trouble began does not show that it is over.
 if streak > 0 and sent < saved.failing_since then
     if saved.throttled == 0 then save('streak', 1, 'pause', 0) end
+    save('answers', answers, 'run_count', (saved.run_count or 0) + 1)
     return 1
 end
 
@@ -75,17 +76,19 @@ if streak > 0 then
     redis.call('EXPIRE', suspects, 3600)
     redis.call('DEL', failing)
     local closed = sent - saved.failing_since
-    -- A quota opens again within a minute, and allows what got through since it last did.
-    if saved.throttled == 1 and streak > 1 and closed < 90 and count > 0 then
+    -- A quota opens again within a minute, and allows what got through since it last did. One or two
+    -- refusals may be chance, which going slower would not mend.
+    if saved.throttled == 1 and streak > 2 and closed < 90 and count > 0 then
         -- A single closing may have been an outage, so only a second one makes the pace stand for a while.
-        if saved.closed_before then save('steady_until', now + 2 * closed) end
+        if saved.closed_before and closed > 5 then save('steady_until', now + 2 * closed) end
         gap = math.min(math.max(gap, (sent - since) / count), 10)
         save('closed_before', 1)
     end
-    if streak > 1 then since, count = sent, 0 end
+    if streak > 2 then since, count = sent, 0 end
     save('streak', 0, 'pause', 0, 'due', math.min(due, sent + gap))
-elseif gap > 0 and now > (saved.steady_until or 0) then
-    gap = 0.985 * gap / (1 + gap / 120)
+end
+if streak <= 2 and gap > 0 and now > (saved.steady_until or 0) then
+    gap = 0.95 * gap / (1 + gap / 120)
     if gap < 0.002 then gap = 0 end
 end
 save('gap', gap, 'run_since', since, 'run_count', count + 1, 'answers', answers)
@@ -105,8 +108,8 @@ if suspect == 0 or throttled == 1 then
     -- Calls that were already on their way belong to the same round.
     if streak == 0 or sent >= saved.failed_at then
         streak = streak + 1
-        if streak == 1 then save('failing_since', now, 'gap', math.min(gap * (1 + throttled / 10), 10)) end
-        local pause = streak > 1 and first_pause * 2 ^ math.min(streak - 2, 4) or 0
+        if streak == 1 then save('failing_since', now) end
+        local pause = streak > 2 and first_pause * 2 ^ math.min(streak - 2, 4) or 0
         due = math.max(due, now + pause)
         save('streak', streak, 'failed_at', now, 'pause', pause, 'throttled', throttled)
     end

@@ -124,7 +124,6 @@ class Route:
             max_seconds=most,
             retry_after=retry_after,
             billed=error.billed,
-            may_be_the_request=error.rule.may_be_the_request,
             category=self.party,
             error=f"{source.name}: {error}",
         )
