@@ -265,13 +265,15 @@ def _print_spending(report: Report) -> None:
             f"{step.faults:,}",
             f"{step.tokens.input + step.tokens.cache_read + step.tokens.cache_write:,}",
             f"{step.tokens.output:,}",
-            cost(step.cost_usd, step.likely_cost_usd),
+            usd(step.cost_usd if step.likely_cost_usd is None else step.likely_cost_usd),
             duration(step.latency_ms.p50 / 1000) if step.latency_ms else "-",
             duration(step.latency_ms.p95 / 1000) if step.latency_ms else "-",
         )
         for name, step in calling.items()
     ]
-    table(("step", ">calls", ">faults", ">tokens in", ">out", ">cost", ">p50", ">p95"), rows)
+    is_bound = any(step.likely_cost_usd not in (None, step.cost_usd) for step in calling.values())
+    spent = ">likely cost" if is_bound else ">cost"
+    table(("=step", ">calls", ">faults", ">tokens in", ">out", spent, ">p50", ">p95"), rows, whole=True)
 
 
 def _print_behaviour(report: Report) -> None:
