@@ -30,6 +30,8 @@ class Hold:
     """A call of this attempt has been answered, which a later one would have to go through again."""
     starts_over: bool = False
     """This attempt asks again what an earlier one was answered, as the journal cannot stand in for it."""
+    alone: bool = False
+    """Its calls are to have their server to themselves, so that their times are beyond doubt."""
     on_answer: Callable[[str], None] | None = None
     """Told the model or target of each call that is answered."""
     interrupt: Interrupt = field(default_factory=Interrupt)

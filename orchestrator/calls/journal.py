@@ -12,7 +12,7 @@ from orchestrator.calls.tables import calls
 from orchestrator.database.routine import Routine
 from orchestrator.jobs.repeating import pinned
 from orchestrator.jobs.views import StepModel
-from orchestrator.pipelines.steps import GRADING_STEPS
+from orchestrator.pipelines.steps import CUSTOMER, GRADING_STEPS
 from orchestrator.text import digest, storable
 from orchestrator.work.lease import HELD, Lease, LeaseLostError
 
@@ -52,7 +52,8 @@ _OUTCOME = """
 _SETTLE = Routine(f"""
     WITH call AS (
         UPDATE calls SET state = :state, reply = CAST(:reply AS json), fault = :fault,
-                         served_model = :served_model, latency_ms = :latency_ms, {_OUTCOME}
+                         served_model = :served_model, latency_ms = :latency_ms, crowded = :crowded,
+                         {_OUTCOME}
         WHERE id = :id AND state = 'open'
         RETURNING reserved_usd, exposed_usd, cost_usd, {_CALL_MONTH} AS month
     )
@@ -132,6 +133,7 @@ class Outcome:
     fault: str | None = None
     usage: Usage | None = None
     """Of a call that has no reply."""
+    crowded: bool = False
 
 
 @dataclass(frozen=True)
@@ -180,8 +182,29 @@ def settle(db: sa.Connection, job_id: str, call_id: int, outcome: Outcome) -> bo
         "fault": outcome.fault and storable(outcome.fault),
         "served_model": storable(reply.served_model, 200) if reply and reply.served_model else None,
         "latency_ms": outcome.latency_ms,
+        "crowded": outcome.crowded,
     }
     return _SETTLE.first(db, values) is not None
+
+
+def retime(db: sa.Connection, answer: Answer, *, crowded: bool) -> None:
+    db.execute(sa.update(calls).filter_by(id=answer.id).values(latency_ms=answer.latency_ms, crowded=crowded))
+
+
+def crowded_seconds(db: sa.Connection, trial_id: int) -> float:
+    """The time of the pipeline's calls that may have waited behind our others."""
+    return (db.scalar(sa.select(sa.func.sum(calls.c.latency_ms)).where(_crowded(trial_id))) or 0) / 1000
+
+
+def discard_crowded(db: sa.Connection, trial_id: int) -> None:
+    """They stay paid for, and answer no later attempt."""
+    fault = "asked again alone, as it may have waited behind other calls"
+    db.execute(sa.update(calls).where(_crowded(trial_id)).values(state="lost", fault=fault, latency_ms=None))
+
+
+def _crowded(trial_id: int) -> sa.ColumnElement[bool]:
+    answered = (calls.c.trial_id == trial_id) & (calls.c.state == "answered")
+    return answered & calls.c.crowded & (calls.c.step != CUSTOMER)
 
 
 def correct(db: sa.Connection, job_id: str, call_id: int, outcome: Outcome) -> None:

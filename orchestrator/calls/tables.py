@@ -74,6 +74,8 @@ calls = sa.Table(
     ),
     sa.Column("served_model", sa.Text),
     sa.Column("latency_ms", sa.Double),
+    # Its latency may hold a wait behind our other calls.
+    flag("crowded"),
     now_column("started_at"),
     # From when the pipeline asked for it until then.
     sa.Column("waited_seconds", sa.Double, nullable=False, server_default="0"),

@@ -17,7 +17,7 @@ _BENEFIT_OF_THE_DOUBT = timedelta(minutes=10)
 _ONLY_A_FEW_FAILING_LEFT = sa.text("""
     SELECT count(*) FILTER (WHERE status = 'queued') < count(*) FILTER (WHERE status IN ('passed', 'failed'))
        AND NOT bool_or(status = 'queued' AND coalesce(
-           (SELECT state FROM calls WHERE trial_id = trials.id AND status = 'queued' ORDER BY id DESC LIMIT 1), ''
+           (SELECT state FROM calls WHERE trial_id = trials.id ORDER BY id DESC LIMIT 1), ''
        ) NOT IN ('rejected', 'lost'))
     FROM trials WHERE job_id = :job
 """)

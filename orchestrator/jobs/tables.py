@@ -42,6 +42,8 @@ jobs = sa.Table(
     sa.Column("outage_of", sa.Text),
     sa.Column("outage", Json),
     sa.Column("resume_at", Time),
+    # Of the capped trials that were run again alone: those that were no quicker, less those that were.
+    counter("slow_alone"),
     sa.UniqueConstraint("project", "number"),
     sa.UniqueConstraint("project", "idempotency_key"),
     sa.Index("jobs_active_idx", "number", postgresql_where=sa.text("finished_at IS NULL")),

@@ -370,8 +370,12 @@ def skip_trials(db: sa.Connection, job_id: str, category: str, *, running_too: b
     journal.charge_open_calls(db, db.scalars(_SKIP, values).all())
 
 
+def lock(db: sa.Connection, lease: Lease) -> None:
+    _fenced(db, _LOCK, lease, {})
+
+
 def _take_back(db: sa.Connection, held: TrialClaim | CheckClaim) -> None:
-    _fenced(db, _LOCK, held.lease, {})
+    lock(db, held.lease)
     if isinstance(held, TrialClaim):
         journal.charge_open_calls(db, [held.trial_id])
 

@@ -42,6 +42,17 @@ def test_a_slow_model_with_room_for_all_gets_all_its_calls_and_is_still_capped(s
     report = service.run(service.questions(40), caps={"seconds": 0.9})
     assert report["caps_hit"] == {"seconds": 40}
     assert model.peak > 8
+    # Each worker ran at most two of them again alone, to be sure.
+    assert len(model.requests) <= 40 + 4
+
+
+def test_a_trial_that_our_queue_may_have_capped_is_run_again_alone(service, model):
+    # Three calls are too few to show a queue, and the later two would be over the cap.
+    model.handler = one_at_a_time(1, lambda seen: "yes")
+    report = service.run(service.questions(3), "impatient/m", caps={"seconds": 1.7})
+    assert report["trials"]["passed"] == 3
+    assert Decimal(report["cost_usd"]) == billed(model.requests)
+    assert report["steps"]["answer"]["latency_ms"]["max"] < 1700
 
 
 @pytest.mark.parametrize("fault", [UNAVAILABLE, BROKEN, THROTTLED, Drop()], ids=["503", "500", "429", "drop"])

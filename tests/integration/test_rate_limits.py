@@ -190,7 +190,7 @@ def test_what_one_worker_finds_of_a_server_holds_for_the_others(workers):
     unknown, source = provider(first_width=1), Source("local/m", "job", "case", "answer")
     with call(workers[0], unknown) as first:
         assert not passes(workers[1], unknown, patience=0.2)
-        workers[0].answered(unknown, source, first.level, size=30, seconds=0.01)
+        workers[0].answered(unknown, source, first, size=30, seconds=0.01)
     with ExitStack() as stack:
         assert [stack.enter_context(call(workers[1], unknown)).level for _ in range(4)] == [1, 2, 3, 4]
         assert not passes(workers[0], unknown, patience=0.2)

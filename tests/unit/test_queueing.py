@@ -7,7 +7,7 @@ from statistics import mean, median
 import pytest
 
 from workers.gateway import queueing
-from workers.gateway.queueing import Sample
+from workers.gateway.queueing import Sample, Timing
 
 CALLERS = 32
 
@@ -22,9 +22,10 @@ class Call:
     counted: float = 0
 
 
-def simulate(work, *, places=CALLERS, shared=False, calls=300, width=1):
+def simulate(work, *, places=CALLERS, shared=False, calls=200, width=1):
     """`work` gives a call's size and seconds. With `shared`, open calls slow each other down equally."""
     now, running, done, window = 0.0, [], [], []
+    in_doubt = {}
     while len(done) < calls:
         while len(running) < min(width, CALLERS, calls - len(done)):
             size, seconds = work(len(done) + len(running))
@@ -35,13 +36,18 @@ def simulate(work, *, places=CALLERS, shared=False, calls=300, width=1):
         step = first.left
         for call in served:
             call.left -= step
-        now += step / speed
+        now += step / speed + 1e-6
         running.remove(first)
         sample = Sample("job", "agent", first.level, first.size, now - first.sent_at, len(running) + 1, now)
         window = [*window[1 - queueing.WINDOW :], sample]
-        found = queueing.assess(window, width)
-        width, first.counted = found.width, sample.seconds - found.queued_seconds
+        width, first.counted = queueing.assess(window, width).width, sample.seconds
         done.append(first)
+        in_doubt[first] = sample
+        for call, each in list(in_doubt.items()):
+            timing = queueing.time_of(window, window.index(each)) if each.level > 1 else Timing()
+            if timing.final:
+                call.counted -= timing.queued_seconds
+                del in_doubt[call]
     return done, now
 
 
@@ -90,8 +96,15 @@ def test_a_server_with_room_for_all_is_used_in_full_and_keeps_its_time(spread):
     assert min(counted) > 0.995
 
 
+@pytest.mark.parametrize("calls", [4, 8, 16, 40])
+@pytest.mark.parametrize("growth", [0.5, 1])
+def test_cases_that_get_longer_one_by_one_keep_their_time(calls, growth):
+    done, _ = simulate(lambda number: (30, 1 + growth * number), calls=calls)
+    assert all(call.counted == pytest.approx(call.work, abs=1e-3) for call in done)
+
+
 @pytest.mark.parametrize("quick", [1, 3, 6, 20])
 def test_a_model_that_turns_slow_for_all_its_calls_keeps_its_time(quick):
     done, _ = simulate(lambda number: (30, 0.2 if number < quick else 5))
-    assert all(call.counted == pytest.approx(call.work) for call in done)
-    assert done[-40].level == CALLERS
+    assert all(call.counted == pytest.approx(call.work, abs=1e-3) for call in done)
+    assert max(call.level for call in done[-80:]) == CALLERS

@@ -86,7 +86,7 @@ class Gateway:
         self._hold = hold
         self._history = History(Decimal(0), {})
         self._asked_at: dict[int, float] = {}
-        if claim.lease.attempt > 1:
+        if claim.lease.attempt > 1 or hold.alone:
             with statement(engine) as db:
                 self._history = journal.history(db, claim.trial_id)
                 times = calls.c["id", "started_at", "waited_seconds"]

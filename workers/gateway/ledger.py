@@ -6,7 +6,7 @@ from decimal import Decimal
 import sqlalchemy as sa
 
 from orchestrator.calls import budgets, journal
-from orchestrator.calls.journal import Entry, Outcome
+from orchestrator.calls.journal import Answer, Entry, Outcome
 from orchestrator.database.engine import brief, outlasting_outages, statement
 from orchestrator.jobs import ending
 from orchestrator.jobs.views import StepModel
@@ -98,6 +98,11 @@ class Ledger:
         if outcome.cost is not None and quote.worst_case is not None and outcome.cost > quote.worst_case:
             self._stop_for_overrun(outcome.cost, quote.worst_case)
         self._write(call_id, outcome)
+
+    @outlasting_outages
+    def retime(self, answer: Answer, *, crowded: bool) -> None:
+        with statement(self._engine) as db:
+            journal.retime(db, answer, crowded=crowded)
 
     @outlasting_outages
     def _mark_bounded(self, model_key: str, *, bounded: bool) -> None:

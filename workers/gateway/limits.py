@@ -18,12 +18,14 @@ import redis
 from workers.gateway import queueing
 from workers.gateway.health import Source
 from workers.gateway.line import Line
-from workers.gateway.queueing import Sample
+from workers.gateway.queueing import Sample, Timing
 from workers.holds import Hold
 
 SLOT_SECONDS = 12.0
 _POLL_SECONDS = 0.02
 _ASSESS_EVERY_SECONDS = 0.05
+_LOOK_EVERY_SECONDS = 0.25
+_MOST_DOUBT_SECONDS = 120
 
 _PRELUDE = """
 local state, slots, queue, waiting, found, samples = unpack(KEYS)
@@ -62,7 +64,7 @@ end
 _ADMIT = """
 local ticket = ARGV[1]
 local rpm, tpm, width, life = tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5])
-local first_width = tonumber(ARGV[6])
+local first_width, alone = tonumber(ARGV[6]), ARGV[7] == '1'
 redis.call('ZREMRANGEBYSCORE', slots, '-inf', now)
 -- It has passed already, and the answer was lost.
 local open = redis.call('ZCARD', slots)
@@ -78,7 +80,8 @@ local ahead = redis.call('ZRANK', queue, ticket)
 if width > 0 and open + ahead >= width then return 0 end
 
 if first_width > 0 then
-    local saved = redis.call('HMGET', found, 'width', 'heard_at', 'usual', 'sent_at')
+    local saved = redis.call('HMGET', found, 'width', 'heard_at', 'usual', 'sent_at', 'alone')
+    if alone and open + ahead > 0 or saved[5] and redis.call('ZSCORE', slots, saved[5]) then return 0 end
     local usual, silence = tonumber(saved[3]) or 0, open > 0 and now - (saved[2] or now) or 0
     if open + ahead >= (saved[1] or first_width) * 2 ^ doublings(silence, usual) then return 0 end
     -- The first few go apart, so that they reach a slow server in the order of their levels.
@@ -105,6 +108,7 @@ if rpm > 0 then
 end
 if first_width > 0 then
     redis.call('HSET', found, 'sent_at', now)
+    if alone then redis.call('HSET', found, 'alone', ticket) end
     redis.call('HSETNX', found, 'width', first_width)
     if open == 0 then redis.call('HSET', found, 'heard_at', now) end
     keep(found, 3600)
@@ -128,24 +132,31 @@ local last_level = math.max(redis.call('ZCARD', slots), 1)
 redis.call('RPUSH', samples, string.format('[%s,%d,%.4f]', ARGV[1], last_level, now))
 redis.call('LTRIM', samples, -window, -1)
 redis.call('EXPIRE', samples, 3600)
-local saved = redis.call('HMGET', found, 'width', 'heard_at', 'usual')
+local saved = redis.call('HMGET', found, 'width', 'heard_at', 'usual', 'shown_at')
+local has_queued = saved[4] and now - saved[4] < 3600 and 1 or 0
 local width, usual = tonumber(saved[1]) or 1, tonumber(saved[3]) or seconds
 -- What a silence has opened stays open, until the answers show a queue.
 if doublings(now - (saved[2] or now), saved[3]) > 0 then width = math.max(width, last_level) end
 redis.call('HSET', found, 'width', width, 'heard_at', now, 'usual', 0.8 * usual + 0.2 * seconds)
 keep(found, 3600)
-if not wanted and tonumber(ARGV[5]) < width then return {width, ''} end
-return {width, table.concat(redis.call('LRANGE', samples, 0, -1), ',')}
+if not wanted and tonumber(ARGV[5]) < width then return {width, has_queued, ''} end
+return {width, has_queued, table.concat(redis.call('LRANGE', samples, 0, -1), ',')}
 """
 
 _RESIZE = """
 local job, width, holds_back = ARGV[1], tonumber(ARGV[2]), ARGV[3] == '1'
 local saved = redis.call('HMGET', found, 'width', 'held_by', 'held_until', 'usual')
+if ARGV[4] == '1' then redis.call('HSET', found, 'shown_at', now) end
 local held = saved[2] and saved[2] ~= job and tonumber(saved[3]) > now
 if held and width >= tonumber(saved[1]) then return end
 local seconds = holds_back and math.max(10, 5 * (saved[4] or 0)) or 0
 redis.call('HSET', found, 'width', width, 'held_by', job, 'held_until', now + seconds)
 keep(found, 3600)
+"""
+
+_LOOK = """
+return {redis.call('ZCOUNT', slots, now, '+inf') + redis.call('ZCOUNT', waiting, now, '+inf'),
+        table.concat(redis.call('LRANGE', samples, 0, -1), ',')}
 """
 
 # This also puts back the slots that a wipe has lost.
@@ -175,6 +186,10 @@ class Admission:
     tokens: int
     """What the call is taken to have used. All that was asked for counts, unless this is changed."""
     level: int = 0
+    doubtful: bool = False
+    """Its time may hold a wait behind our other calls."""
+    sample: Sample | None = None
+    """Set if it is worth asking `timing` how long that wait was."""
 
 
 class RateLimits:
@@ -183,11 +198,13 @@ class RateLimits:
             store.register_script(_PRELUDE + script)
             for script in (_ADMIT, _LEAVE, _RENEW, _ANSWERED, _RESIZE)
         )
+        self._look = store.register_script(_PRELUDE + _LOOK)
         self._slot_seconds = slot_seconds
         self._lock = threading.Lock()
         self._lines: dict[str, Line] = defaultdict(Line)
         self._slots: dict[str, set[str]] = defaultdict(set)
-        self._assess_at: dict[str, float] = defaultdict(float)
+        self._clear: dict[str, tuple[str, float]] = {}
+        """For each server, the job whose calls showed no queue, and until when that will do."""
         self._closed = threading.Event()
         self._renewer = threading.Thread(target=self._renew_slots, name="rate-limit-slots", daemon=True)
         self._renewer.start()
@@ -208,7 +225,7 @@ class RateLimits:
         arguments: list[str | float] = [ticket, *(each or 0 for each in stated), self._slot_seconds]
 
         def ask() -> float:
-            admission.level = self._admit(_keys(name), [*arguments, limits.first_width or 0])
+            admission.level = self._admit(_keys(name), [*arguments, limits.first_width or 0, int(hold.alone)])
             return 0 if admission.level else _POLL_SECONDS
 
         try:
@@ -227,23 +244,47 @@ class RateLimits:
             self._give_back(name, ticket, limits.tokens_per_minute or 0, tokens - admission.tokens)
             self._lines[name].nudge()
 
-    def answered(self, limits: Limits, source: Source, level: int, size: float, seconds: float) -> float:
-        """Learn from a call that still has its place. Gives the seconds that it spent behind our others."""
+    def answered(self, limits: Limits, source: Source, call: Admission, size: float, seconds: float) -> None:
+        """Learn from a call that still has its place."""
         if not limits.first_width:
-            return 0
-        name, now = limits.server, time.monotonic()
+            return
+        name, now, is_slow = limits.server, time.monotonic(), seconds > queueing.QUICK_SECONDS
         # A fit takes a millisecond, so a server that answers many calls a second has it made for some.
-        wanted = seconds > queueing.QUICK_SECONDS and now >= self._assess_at[name]
-        sample = json.dumps([source.job_id, source.step, level, round(size, 1), round(seconds, 4)])[1:-1]
+        job_id, until = self._clear.get(name, ("", 0))
+        wanted = is_slow and (job_id != source.job_id or now >= until)
+        sample = json.dumps([source.job_id, source.step, call.level, round(size, 1), round(seconds, 4)])[1:-1]
+        call.doubtful = may_have_waited = is_slow and call.level > 1
         with suppress(redis.RedisError):
-            width, kept = self._answered(_keys(name), [sample, seconds, queueing.WINDOW, int(wanted), level])
-            if kept:
-                found = queueing.assess([Sample(*each) for each in json.loads(b"[%b]" % kept)], width)
-                self._assess_at[name] = 0 if found.holds_back else now + _ASSESS_EVERY_SECONDS
-                if found.holds_back or found.width != width:
-                    self._resize(_keys(name), [source.job_id, found.width, int(found.holds_back)])
-                return found.queued_seconds
-        return 0
+            arguments: list[str | float] = [sample, seconds, queueing.WINDOW, int(wanted), call.level]
+            width, has_queued, kept = self._answered(_keys(name), arguments)
+            call.doubtful = may_have_waited and bool(has_queued)
+            if not kept:
+                return
+            window = _window(kept)
+            found = queueing.assess(window, width)
+            self._clear[name] = source.job_id, now + _ASSESS_EVERY_SECONDS * found.is_clear
+            if found.holds_back or found.width != width:
+                signs = int(found.holds_back), int(found.shows_queue)
+                self._resize(_keys(name), [source.job_id, found.width, *signs])
+            if is_slow and not found.is_clear and max(call.level, window[-1].last_level) > 1:
+                call.doubtful, call.sample = True, window[-1]
+
+    def timing(self, limits: Limits, sample: Sample, hold: Hold) -> Timing:
+        """Wait, for a call that has left its place, until later calls have shown whether it was queued."""
+        deadline = time.monotonic() + max(10 * sample.seconds, _MOST_DOUBT_SECONDS)
+        timing, seen, idle_looks = Timing(doubtful=True), b"", 0
+        with suppress(redis.RedisError), hold.calling():
+            while idle_looks < 3 and time.monotonic() < deadline:
+                calls, kept = self._look(_keys(limits.server))
+                if kept != seen:
+                    if sample not in (window := _window(kept)):
+                        break
+                    timing, seen, idle_looks = queueing.time_of(window, window.index(sample)), kept, 0
+                if timing.final:
+                    break
+                idle_looks = 0 if calls else idle_looks + 1
+                hold.interrupt.sleep(_LOOK_EVERY_SECONDS)
+        return timing
 
     def _give_back(self, name: str, ticket: str, tokens_per_minute: int = 0, unused: int = 0) -> None:
         # Whatever cannot be given back now runs out by itself.
@@ -262,6 +303,10 @@ class RateLimits:
                     ended = tickets - self._slots[name]
                 for ticket in ended:
                     self._give_back(name, ticket)
+
+
+def _window(kept: bytes) -> list[Sample]:
+    return [Sample(*each) for each in json.loads(b"[%b]" % kept)]
 
 
 def _keys(name: str) -> list[str]:

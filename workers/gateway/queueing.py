@@ -1,4 +1,4 @@
-"""Telling from a job's latest calls whether their server queues them, and how many it serves at once.
+"""Telling from the latest calls whether their server queues them, and how many it serves at once.
 
 A server with c places takes level/c times as long over a call that found `level` of ours open. Each c is
 fitted to the logarithms of the latencies, allowing for each step and for the calls' sizes, and is weighed
@@ -7,6 +7,7 @@ against a server that has room for all. So is one that takes all calls at once a
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,8 @@ _SUSPECTED, _SHOWN = 1.5, 4.0
 # As though two more calls had been seen, which differed from the fit by 15%.
 _PRIOR_CALLS, _PRIOR_SQUARES = 2, 2 * 0.15**2
 _USUAL_SLOPE = 0.5
-_LIKE_ALONE = 2.5
+_LIKE_ALONE, _QUICK_AGAIN = 2.5, 1.5
+_LATER_CALLS, _FIRST_CALLS, _CLEAR_CALLS = 2, 8, 24
 
 
 class Sample(NamedTuple):
@@ -38,15 +40,30 @@ class Sample(NamedTuple):
     """The same as it ended."""
     finished_at: float
 
+    @property
+    def sent_at(self) -> float:
+        return self.finished_at - self.seconds
+
 
 @dataclass(frozen=True)
 class Assessment:
     width: int
     """How many calls to have open from now on."""
-    queued_seconds: float = 0
-    """The part of the newest call's time that it spent behind our other calls."""
     holds_back: bool = False
     """The width rests on signs of a queue, so a job that has seen none yet must not widen it."""
+    shows_queue: bool = False
+    is_clear: bool = False
+    """Enough calls have shown no sign of a queue."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    queued_seconds: float = 0
+    """The part of a call's time that it spent behind our other calls."""
+    doubtful: bool = False
+    """The rest may hold some waiting too."""
+    final: bool = True
+    """Otherwise the next few calls may tell more."""
 
 
 @dataclass(frozen=True)
@@ -60,21 +77,57 @@ class _Fit:
 def assess(window: Sequence[Sample], width: int) -> Assessment:
     """`window` is in the order of finishing, and ends with the call in hand."""
     newest = window[-1]
-    own = [at for at, sample in enumerate(window) if sample.job == newest.job]
-    samples = [window[at] for at in own]
-    in_line = _fit(samples, [sample.level for sample in samples])
-    sharing = _fit(samples, _mean_levels(window)[own].tolist())
-    fit = max(in_line, sharing, key=lambda fit: fit.evidence)
+    first, in_line, sharing = _fits(window, newest.job)
+    fit, samples = max(in_line, sharing, key=lambda fit: fit.evidence), window[first:]
     if fit.evidence < _SUSPECTED:
-        return Assessment(_widened(width, newest.level, len(own), cautious=len(own) >= WINDOW))
+        wider = _widened(width, newest.level, len(samples), cautious=len(samples) >= WINDOW)
+        return Assessment(wider, is_clear=len(samples) >= _CLEAR_CALLS)
     if fit.evidence < _SHOWN:
         # The doubt is settled by whichever kind of call there are fewer of.
         crowded = sum(max(sample.level, sample.last_level) > fit.places for sample in samples)
-        return Assessment(
-            fit.places if 2 * crowded >= len(own) else max(width, 2 * fit.places), holds_back=True
-        )
-    queued = _queued(window, own, in_line) if in_line.evidence >= _SHOWN else 0
-    return Assessment(fit.places, queued, holds_back=True)
+        wider = max(width, 2 * fit.places)
+        return Assessment(fit.places if 2 * crowded >= len(samples) else wider, holds_back=True)
+    return Assessment(fit.places, holds_back=True, shows_queue=True)
+
+
+def time_of(window: Sequence[Sample], at: int) -> Timing:
+    """How much of the time of the call at this place in the window was our own queue's.
+
+    Cases that get longer one by one look just like a queue. So time is taken off only once later calls,
+    which had the server to themselves, have been quick again.
+    """
+    first, in_line, sharing = _fits(window, window[at].job)
+    samples, level = window[first:], window[at].level
+    if max(in_line.evidence, sharing.evidence) < _SUSPECTED:
+        return Timing(doubtful=len(samples) < _CLEAR_CALLS, final=level == 1 or len(samples) >= _FIRST_CALLS)
+    places = in_line.places if in_line.evidence >= _SUSPECTED else sharing.places
+    began = next((each.finished_at for each in samples if each.level > places), np.inf)
+    later = [n for n, each in enumerate(samples) if each.level <= places and each.sent_at >= began]
+    if in_line.evidence < _SHOWN or len(later) < _LATER_CALLS:
+        return Timing(doubtful=True, final=level == 1 or began == np.inf or len(later) >= _FIRST_CALLS)
+
+    # A queued call starts when the one so many places before it ends.
+    def served(n: int) -> float:
+        freed_at = window[first + n - places].finished_at if first + n >= places else -np.inf
+        return min(samples[n].seconds, samples[n].finished_at - freed_at)
+
+    # A model that is slow for all its calls at once ends them together, which leaves them too little.
+    shares = [served(n) / in_line.alone[n] for n, each in enumerate(samples) if each.level > places]
+    in_turn = 3 * sum(1 / _LIKE_ALONE <= share <= _LIKE_ALONE for share in shares) >= 2 * len(shares)
+    if not in_turn or median(samples[n].seconds / in_line.alone[n] for n in later) > _QUICK_AGAIN:
+        return Timing(doubtful=True)
+    own = max(served(at - first), in_line.alone[at - first] / _LIKE_ALONE)
+    # A server with several places may have fewer than the fit gives it.
+    return Timing(max(window[at].seconds - own, 0) if level > places else 0, doubtful=places > 1)
+
+
+def _fits(window: Sequence[Sample], job: str) -> tuple[int, _Fit, _Fit]:
+    """Where the job's time in the window begins, and from there the fits of a line and of sharing."""
+    since = min(sample.sent_at for sample in window if sample.job == job)
+    first = next(at for at, sample in enumerate(window) if sample.job == job or sample.finished_at > since)
+    samples = window[first:]
+    in_line = _fit(samples, [sample.level for sample in samples])
+    return first, in_line, _fit(samples, _mean_levels(window)[first:].tolist())
 
 
 def _widened(width: int, level: int, seen: int, *, cautious: bool) -> int:
@@ -96,7 +149,7 @@ def _mean_levels(window: Sequence[Sample]) -> np.ndarray:
 def _fit(samples: Sequence[Sample], crowding: Sequence[float]) -> _Fit:
     levels = np.array(crowding)
     places = _PLACES[(levels.max() > _PLACES) | np.isinf(_PLACES)]
-    _, steps = np.unique([sample.step for sample in samples], return_inverse=True)
+    _, steps = np.unique([f"{sample.job} {sample.step}" for sample in samples], return_inverse=True)
     in_step = np.eye(steps.max() + 1)[steps]
 
     def centred(values: np.ndarray) -> np.ndarray:
@@ -118,26 +171,3 @@ def _fit(samples: Sequence[Sample], crowding: Sequence[float]) -> _Fit:
     freedom = len(samples) - in_step.shape[1] + _PRIOR_CALLS
     evidence = freedom / 2 * float(np.log(squares[-1] / squares[best]))
     return _Fit(int(places[best]), evidence, np.exp(served[best] - misses[best]).tolist())
-
-
-def _queued(window: Sequence[Sample], own: Sequence[int], fit: _Fit) -> float:
-    """A queued call starts when the one so many places before it ends.
-
-    Time is taken off only where that leaves most crowded calls with about what they would take alone. A
-    model that is slow for all its calls at once ends them together, and keeps its time.
-    """
-
-    places = fit.places
-    crowded = [(at, alone) for at, alone in zip(own, fit.alone, strict=True) if window[at].level > places]
-
-    def served(at: int) -> float:
-        freed_at = window[at - places].finished_at if at >= places else -np.inf
-        return min(window[at].seconds, window[at].finished_at - freed_at)
-
-    if not crowded or crowded[-1][0] != len(window) - 1:
-        return 0
-    alike = sum(1 / _LIKE_ALONE <= served(at) / alone <= _LIKE_ALONE for at, alone in crowded)
-    if 3 * alike < 2 * len(crowded):
-        return 0
-    at, alone = crowded[-1]
-    return max(window[at].seconds - max(served(at), alone / _LIKE_ALONE), 0)

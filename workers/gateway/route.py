@@ -4,15 +4,17 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
 import tenacity
 
+from orchestrator.calls.journal import Answer
 from orchestrator.jobs.outages import Outage
 from workers.blame import CallError, Party, blame
 from workers.gateway.endings import OutageError
 from workers.gateway.health import LONGEST_PAUSE_SECONDS, Diagnosis, Health, Source, wait_kind
+from workers.gateway.ledger import Ledger
 from workers.gateway.limits import Admission, Limits, RateLimits
 from workers.gateway.line import connect
 from workers.holds import Hold
@@ -105,11 +107,20 @@ class Route:
             with self.hold.calling():
                 yield admission
 
-    def answered(self, admission: Admission, seconds: float, size: float = 1) -> float:
-        """Within the turn. Gives the part of the call's seconds that it spent behind our other calls."""
+    def answered(self, admission: Admission, seconds: float, size: float = 1) -> None:
+        """Within the turn."""
         self.traffic.health.answered(self.source, time.monotonic() - self._sent_at)
         self.hold.answered(self.source.name)
-        return self.traffic.limits.answered(self.limits, self.source, admission.level, size, seconds)
+        self.traffic.limits.answered(self.limits, self.source, admission, size, seconds)
+
+    def without_queue(self, admission: Admission, answer: Answer, ledger: Ledger) -> Answer:
+        """After the turn, take our own queue out of the latency of a call that has been settled."""
+        if admission.sample is None:
+            return answer
+        timing = self.traffic.limits.timing(self.limits, admission.sample, self.hold)
+        answer = replace(answer, latency_ms=answer.latency_ms - timing.queued_seconds * 1000)
+        ledger.retime(answer, crowded=timing.doubtful)
+        return answer
 
     def _outage(self, error: CallError, retry_after: float) -> Outage:
         source, most = self.source, self.settings.max_outage_seconds

@@ -66,9 +66,10 @@ class Sending:
 
     def _try_once(self, route: Route) -> Answer:
         with self.ledger.purse.holding(self.model, self.prepared.input_bound, self.hold.interrupt) as quote:
-            return self._try_within(route, quote)
+            turn, answer = self._try_within(route, quote)
+        return route.without_queue(turn, answer, self.ledger)
 
-    def _try_within(self, route: Route, quote: Quote) -> Answer:
+    def _try_within(self, route: Route, quote: Quote) -> tuple[Admission, Answer]:
         with self.hold.waiting("budget", _BUDGET_HELD):
             self.ledger.wait_for_admission(quote)
         # The reservation comes last: one that waited on a rate limit would be charged if the worker died.
@@ -81,10 +82,12 @@ class Sending:
                 call_id = self.ledger.reserve(self.step, self.model, self.prepared, quote, waited)
                 if call_id is not None:
                     self.drop = None
-                    return self._exchange(route, turn, call_id, quote)
+                    answer = self._exchange(route, turn, call_id, quote)
+                    break
                 turn.tokens = 0
             with self.hold.waiting("budget", _BUDGET_HELD):
                 self.ledger.wait_for_room(quote)
+        return turn, answer
 
     def _exchange(self, route: Route, turn: Admission, call_id: int, quote: Quote) -> Answer:
         started = clock.now()
@@ -108,13 +111,20 @@ class Sending:
             self.ledger.settle(call_id, quote, outcome)
             self.prepared = self.prepared.after(call_id)
             raise
-        seconds = clock.now() - started
-        latency_ms = (seconds - route.answered(turn, seconds, _size(reply))) * 1000
+        latency_ms = (clock.now() - started) * 1000
+        route.answered(turn, latency_ms / 1000, _size(reply))
         price, usage = self.model.price, reply.usage
         if usage:
             turn.tokens = usage.prompt + usage.output
         cost = price.cost(usage) if price and usage else None
-        outcome = Outcome("answered", cost if usage else quote.worst_case, not usage, reply, latency_ms)
+        outcome = Outcome(
+            "answered",
+            cost if usage else quote.worst_case,
+            not usage,
+            reply,
+            latency_ms,
+            crowded=turn.doubtful,
+        )
         try:
             if self.inspect and not cut_by_cap(self.model, reply, quote.max_tokens):
                 self.inspect(reply)

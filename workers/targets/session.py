@@ -129,11 +129,12 @@ class Session:
     def send(self, messages: tuple[Message, ...], names: Names) -> tuple[Said, Answer]:
         prepared = self._conversation.prepare(Request(messages=messages))
 
-        route = self._route(self.name, Limits(self.name, first_width=self.settings.width))
+        route = self._route(self.name, Limits(self.name, first_width=1))
 
         def once() -> tuple[Said, Answer]:
             with route.turn() as turn:
-                return exchange(turn)
+                said, answer = exchange(turn)
+            return said, route.without_queue(turn, answer, self._ledger)
 
         def exchange(turn: Admission) -> tuple[Said, Answer]:
             nonlocal prepared
@@ -154,10 +155,12 @@ class Session:
                 self._ledger.settle(call_id, _UNBOUNDED, outcome)
                 prepared = prepared.after(call_id)
                 raise
-            seconds = clock.now() - started
-            latency_ms = (seconds - route.answered(turn, seconds)) * 1000
+            latency_ms = (clock.now() - started) * 1000
+            route.answered(turn, latency_ms / 1000)
             reply = Reply(message=Message(role="assistant", content=said.text), served_model=said.version)
-            outcome = Outcome("answered", said.cost, reply=reply, latency_ms=latency_ms)
+            outcome = Outcome(
+                "answered", said.cost, reply=reply, latency_ms=latency_ms, crowded=turn.doubtful
+            )
             self._ledger.settle(call_id, _UNBOUNDED, outcome)
             self._conversation.answered(prepared, call_id, reply)
             return said, Answer(call_id, reply, 0, latency_ms, said.cost)

@@ -17,6 +17,7 @@ from orchestrator.jobs.inheritance import Inheritance, Upstream, upstream
 from orchestrator.shapes import Value
 from orchestrator.testsets import checks
 from orchestrator.testsets.store import load_case
+from orchestrator.trials.record import Record
 from orchestrator.work import queue
 from orchestrator.work.lease import LeaseLostError
 from orchestrator.work.queue import CheckClaim, TrialClaim
@@ -39,6 +40,7 @@ from workers.trials.images import Images
 from workers.trials.library import Library
 from workers.trials.outside import Outside, Reach
 from workers.trials.pipeline import run_pipeline
+from workers.trials.retiming import Retimer
 from workers.trials.trouble import fault_for, trouble_in
 
 log = structlog.get_logger()
@@ -62,6 +64,7 @@ class Runner:
         self._traffic = traffic
         self._installer = Installer(backend)
         self._library = Library(engine)
+        self._retimer = Retimer(engine)
         self._images = Images(engine, backend)
 
     def run_one(self) -> bool:
@@ -105,7 +108,8 @@ class Runner:
         context = graders.Context(content.manifest, start, stored.end_state, content.needs)
         if cause := graders.broken(case.expected, context):
             raise FaultError("broken_case", cause, retry=False)
-        gateway = Gateway(self._engine, self._endpoints, Terms.of(job.setup), claim, hold)
+        open_gateway = partial(Gateway, self._engine, self._endpoints, Terms.of(job.setup), claim, hold)
+        gateway = open_gateway()
         attachments = cache(partial(self._library.with_bytes, stored.attached.files))
 
         image = partial(self._images.of_job, claim.job_id, job.setup.plan.image, hold.interrupt)
@@ -117,7 +121,13 @@ class Runner:
             record = taken.ended
             if record is None:
                 reach = Reach(self._outside, job.setup, Attempt(self._engine, claim, hold, self._traffic))
-                record = run_pipeline(opener, gateway, job, test_set, case, attachments(), taken.runs, reach)
+
+                def run(through: Gateway) -> Record:
+                    return run_pipeline(
+                        opener, through, job, test_set, case, attachments(), taken.runs, reach
+                    )
+
+                record = self._retimer.confirm(claim, hold, run(gateway), lambda: run(open_gateway()))
                 record = record.model_copy(update={"calls": taken.calls + record.calls})
             # A failure after trouble has the pipeline run again, which a stored record would prevent.
             if not trouble_in(record.runs):

@@ -8,7 +8,6 @@ from workers.gateway.endings import FaultError
 
 _SHORTEST_TIMEOUT_SECONDS = 0.1
 """A program that hangs up sooner has ended, or changed its mind."""
-_HELD_UP_SECONDS = 1.0
 _WAITED_FOR = {
     "provider": "a call that was waiting for a retry, a rate limit or a budget",
     "customer": "the customer's answer",
@@ -36,9 +35,8 @@ class _Wait:
 
     @property
     def was_held_up(self) -> bool:
-        """Whether the time went on something other than the model's work."""
-        ours = (self.took or 0) - self.latency
-        return ours > (_SHORTEST_TIMEOUT_SECONDS if self.latency < self.patience else _HELD_UP_SECONDS)
+        """Whether the model's own work would have been in time."""
+        return self.latency < self.patience and (self.took or 0) - self.latency > _SHORTEST_TIMEOUT_SECONDS
 
 
 class Waits:
