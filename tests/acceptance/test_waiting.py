@@ -132,7 +132,7 @@ def test_a_job_whose_last_requests_are_always_turned_away_finishes_in_the_end(se
     def last_ones_break_it(seen):
         if int(seen.case[1:]) < 4:
             return "yes"
-        eventually(lambda: service.job(seen.job)["progress"]["passed"] == 4)
+        eventually(lambda: len(model.requests) >= 8 and service.job(seen.job)["progress"]["passed"] == 4)
         return fault
 
     model.handler = last_ones_break_it

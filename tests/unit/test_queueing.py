@@ -68,7 +68,12 @@ def test_a_steady_server_s_places_are_found_and_its_queue_is_not_counted(places,
     assert median(call.level for call in done) == places
     assert mean(call.counted for call in done) == pytest.approx(2, rel=0.02)
     assert max(call.counted for call in done) <= 4
-    assert seconds <= 1.03 * 2 * len(done) / places
+    assert seconds <= 1.1 * 2 * len(done) / places
+
+
+def test_a_slow_first_call_does_not_pass_for_a_second_place():
+    done, _ = simulate(lambda number: (30, 2 if number else 5), places=1, calls=100)
+    assert median(call.level for call in done) == 1
 
 
 @pytest.mark.parametrize("shared", [False, True])

@@ -5,6 +5,7 @@ also found from how it answers.
 """
 
 import json
+import math
 import threading
 import time
 import uuid
@@ -25,7 +26,6 @@ SLOT_SECONDS = 12.0
 _POLL_SECONDS = 0.02
 _ASSESS_EVERY_SECONDS = 0.05
 _LOOK_EVERY_SECONDS = 0.25
-_MOST_DOUBT_SECONDS = 120
 
 _PRELUDE = """
 local state, slots, queue, waiting, found, samples = unpack(KEYS)
@@ -271,8 +271,7 @@ class RateLimits:
 
     def timing(self, limits: Limits, sample: Sample, hold: Hold) -> Timing:
         """Wait, for a call that has left its place, until later calls have shown whether it was queued."""
-        deadline = time.monotonic() + max(10 * sample.seconds, _MOST_DOUBT_SECONDS)
-        timing, seen, idle_looks = Timing(doubtful=True), b"", 0
+        timing, seen, idle_looks, deadline = Timing(doubtful=True), b"", 0, math.inf
         with suppress(redis.RedisError), hold.calling():
             while idle_looks < 3 and time.monotonic() < deadline:
                 calls, kept = self._look(_keys(limits.server))
@@ -280,6 +279,8 @@ class RateLimits:
                     if sample not in (window := _window(kept)):
                         break
                     timing, seen, idle_looks = queueing.time_of(window, window.index(sample)), kept, 0
+                    # Had it been in a line, the next call in that line would soon be answered too.
+                    deadline = time.monotonic() + 3 * sample.seconds
                 if timing.final:
                     break
                 idle_looks = 0 if calls else idle_looks + 1

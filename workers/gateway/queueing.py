@@ -25,7 +25,7 @@ _SUSPECTED, _SHOWN = 1.5, 4.0
 _PRIOR_CALLS, _PRIOR_SQUARES = 2, 2 * 0.15**2
 _USUAL_SLOPE = 0.5
 _LIKE_ALONE, _QUICK_AGAIN = 2.5, 1.5
-_LATER_CALLS, _FIRST_CALLS, _CLEAR_CALLS = 2, 8, 24
+_LATER_CALLS, _LOWER_CALLS, _FIRST_CALLS, _CLEAR_CALLS = 2, 5, 8, 24
 
 
 class Sample(NamedTuple):
@@ -87,7 +87,10 @@ def assess(window: Sequence[Sample], width: int) -> Assessment:
         crowded = sum(max(sample.level, sample.last_level) > fit.places for sample in samples)
         wider = max(width, 2 * fit.places)
         return Assessment(fit.places if 2 * crowded >= len(samples) else wider, holds_back=True)
-    return Assessment(fit.places, holds_back=True, shows_queue=True)
+    # There may be fewer places still, which only calls at a lower level can show. A first call is often slow.
+    lower = max(fit.places // 2, 1)
+    is_known = sum(sample.level <= lower for sample in samples) >= _LOWER_CALLS
+    return Assessment(fit.places if is_known else lower, holds_back=True, shows_queue=True)
 
 
 def time_of(window: Sequence[Sample], at: int) -> Timing:
