@@ -80,7 +80,6 @@ class Hold:
                 self._calls -= 1
                 self._called_at = time.monotonic()
 
-    def answered(self, name: str) -> None:
-        self.has_progress = True
+    def reached(self, name: str) -> None:
         if self.on_answer:
             self.on_answer(name)

@@ -271,7 +271,10 @@ def test_a_spendthrift_candidate_leaves_the_money_for_the_confirmation(service, 
 
 def test_cancelling_ends_its_jobs_and_starts_no_more(service, model, spec):
     model.handler = lambda seen: model.closing.wait() and "yes" if seen.body.get("seed") else "yes"
-    comparison_id = start(service, spec | {"candidates": {"second": [seeded(1), seeded(2)]}})
+    # A model that is not known to obey its output limit needs a larger budget for six calls at once.
+    comparison_id = start(
+        service, spec | {"candidates": {"second": [seeded(1), seeded(2)]}, "budget_usd": 50}
+    )
     eventually(lambda: model.in_flight == 6 and len(model.requests) == 12)
     midway = read(service, comparison_id)
     assert (midway["stage"], midway["trials_ended"], midway["trials_total"]) == ("candidates", 3, 12)

@@ -286,7 +286,7 @@ def test_an_outage_is_an_error_and_no_credential_is_kept(stack):
     errors = ("hangs", "crashes", "drops", "html", "other-shape", "breaks-off", "moved")
     errors += ("closes", "null", "apologises")
     down = ok(job(service, service.questions(1), "down"))["id"]
-    report, trials = run(service, named_cases(service, *errors, "busy", "declines", "echoes", "streams"))
+    report, trials = run(service, named_cases(service, "busy", *errors, "declines", "echoes", "streams"))
 
     assert {name: (trial["status"], trial["category"]) for name, trial in trials.items()} == {
         **dict.fromkeys(errors, ("error", "target")),
@@ -298,7 +298,8 @@ def test_an_outage_is_an_error_and_no_credential_is_kept(stack):
     assert "timed out after 2 s" in trials["hangs"]["cause"]
     assert "nothing at '/reply'" in trials["other-shape"]["cause"]
     sessions = Counter(each.session for each in stack.target.requests if each.case == "crashes")
-    assert list(sessions.values()) == [1, 1, 1]
+    # A try that fails together with two other cases is put down to an outage, and is not one of the three.
+    assert (set(sessions.values()), len(sessions) >= 3) == ({1}, True)
     assert {each.path for each in stack.target.requests} == {"/chat"}
     stopped = service.finish(down)
     assert (stopped["stop"]["kind"], stopped["trials"]["skipped"], stopped["cost_usd"]) == ("outage", 1, None)

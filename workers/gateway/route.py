@@ -11,7 +11,7 @@ import tenacity
 
 from orchestrator.calls.journal import Answer
 from orchestrator.jobs.outages import Outage
-from workers.blame import CallError, Party, blame
+from workers.blame import CallError, Ending, Party, blame
 from workers.gateway.endings import OutageError
 from workers.gateway.health import LONGEST_PAUSE_SECONDS, Diagnosis, Health, Source, wait_kind
 from workers.gateway.ledger import Ledger
@@ -110,7 +110,8 @@ class Route:
     def answered(self, admission: Admission, seconds: float, size: float = 1) -> None:
         """Within the turn."""
         self.traffic.health.answered(self.source, time.monotonic() - self._sent_at)
-        self.hold.answered(self.source.name)
+        self.hold.has_progress = True
+        self.hold.reached(self.source.name)
         self.traffic.limits.answered(self.limits, self.source, admission, size, seconds)
 
     def without_queue(self, admission: Admission, answer: Answer, ledger: Ledger) -> Answer:
@@ -140,9 +141,13 @@ class Route:
         )
 
     def _diagnose(self, error: CallError) -> Diagnosis:
-        if error.rule.outage_at is None:
-            return Diagnosis(is_outage=False, rounds=0)
         seconds = time.monotonic() - self._sent_at
+        if error.rule.outage_at is None:
+            if error.ending is not Ending.ABORTED:
+                # However bad this reply is, the server is up.
+                self.traffic.health.answered(self.source, seconds)
+                self.hold.reached(self.source.name)
+            return Diagnosis(is_outage=False, rounds=0)
         return self.traffic.health.failed(
             self.source, seconds, error, self.settings.retry_seconds, in_outage=self.hold.is_probe
         )
