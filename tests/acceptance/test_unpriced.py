@@ -71,10 +71,9 @@ def test_a_budget_is_an_amount_or_the_one_word(service, budget):
 
 def test_a_regrade_with_such_a_judge_must_lift_the_budget(service, model):
     model.handler = judging(PASS)
-    job_id = service.run(graded_by(service, JUDGE), models={"default": "local/m", "judge": "claude/m"})[
-        "job_id"
-    ]
-    asked = {"models": {"judge": UNPRICED}}
+    test_set = graded_by(service, JUDGE)
+    job_id = service.run(test_set, models={"default": "local/m", "judge": "claude/m"})["job_id"]
+    asked = {"test_set": test_set, "models": {"judge": UNPRICED}}
     assert refusal(service.http.post(f"/v1/jobs/{job_id}/regrade", json=asked))["field"] == "models.judge"
     service.act(job_id, "regrade", budget_usd="unlimited", **asked)
     report = service.finish(job_id)

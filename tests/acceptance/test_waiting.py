@@ -55,6 +55,7 @@ def test_a_trial_that_our_queue_may_have_capped_is_run_again_alone(service, mode
     assert report["steps"]["answer"]["latency_ms"]["max"] < 1700
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [UNAVAILABLE, BROKEN, THROTTLED, Drop()], ids=["503", "500", "429", "drop"])
 def test_an_outage_parks_the_trials_and_loses_none(service, model, fault):
     over = threading.Event()
@@ -119,6 +120,7 @@ def test_an_outage_that_lasts_stops_the_job_which_resumes_from_its_journal(servi
     assert Decimal(resumed["cost_usd"]) == billed(model.requests)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "bad"), [(BROKEN, "q0"), (BROKEN, "q59"), (UNAVAILABLE, "q0")])
 def test_one_request_that_always_breaks_the_server_is_an_error_and_no_outage(service, model, fault, bad):
     model.handler = lambda seen: fault if seen.case == bad else "yes"
