@@ -100,7 +100,7 @@ def dashboard_queries():
 @pytest.mark.heavy
 def test_a_regression_in_one_step_is_one_alert_that_resolves_and_an_outage_is_none(own_service, tmp_path):
     soon = datetime.now(UTC).date() + timedelta(days=30)
-    model, service = own_service(answering(0), f"[providers.local.lifecycle.m]\nretires_on = {soon}")
+    model, service = own_service(answering(0), f"[providers.impatient.lifecycle.m]\nretires_on = {soon}")
     replica, address = start_replica(service)
     make_schedule(service)
     spec = {"name": "prometheus", "role": "scraper", "all_projects": True}
