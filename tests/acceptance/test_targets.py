@@ -286,7 +286,10 @@ def test_an_outage_is_an_error_and_no_credential_is_kept(stack):
     errors = ("hangs", "crashes", "drops", "html", "other-shape", "breaks-off", "moved")
     errors += ("closes", "null", "apologises")
     down = ok(job(service, service.questions(1), "down"))["id"]
-    report, trials = run(service, named_cases(service, "busy", *errors, "declines", "echoes", "streams"))
+    # By itself, as among the others its refusals could be part of an outage.
+    _, patient = run(service, named_cases(service, "busy"))
+    report, trials = run(service, named_cases(service, *errors, "declines", "echoes", "streams"))
+    trials |= patient
 
     assert {name: (trial["status"], trial["category"]) for name, trial in trials.items()} == {
         **dict.fromkeys(errors, ("error", "target")),

@@ -32,8 +32,8 @@ def test_a_server_that_takes_one_call_at_a_time_is_not_blamed_for_our_queue(own_
     report = service.run(service.counter(32), caps={"seconds": 6})
     assert report["trials"]["passed"] == 32
     assert len(model.requests) == 32 * 3
-    latencies = sorted(ms for (ms,) in service.sql("SELECT latency_ms FROM calls"))
-    assert latencies[len(latencies) * 9 // 10] < 2 * 300
+    # Behind even one other call, it would be 600 ms.
+    assert report["steps"]["agent"]["latency_ms"]["p50"] < 450
     assert model.peak < 32
 
 

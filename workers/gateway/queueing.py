@@ -89,7 +89,7 @@ def assess(window: Sequence[Sample], width: int) -> Assessment:
         return Assessment(fit.places if 2 * crowded >= len(samples) else wider, holds_back=True)
     # There may be fewer places still, which only calls at a lower level can show. A first call is often slow.
     lower = max(fit.places // 2, 1)
-    is_known = sum(sample.level <= lower for sample in samples) >= _LOWER_CALLS
+    is_known = sum(max(each.level, each.last_level) <= lower for each in samples) >= _LOWER_CALLS
     return Assessment(fit.places if is_known else lower, holds_back=True, shows_queue=True)
 
 
