@@ -25,7 +25,7 @@ _SUSPECTED, _SHOWN = 1.5, 4.0
 _PRIOR_CALLS, _PRIOR_SQUARES = 2, 2 * 0.15**2
 _USUAL_SLOPE = 0.5
 _LIKE_ALONE, _QUICK_AGAIN = 2.5, 1.5
-_LATER_CALLS, _LOWER_CALLS, _FIRST_CALLS, _CLEAR_CALLS = 2, 5, 8, 24
+_LATER_CALLS, _LOWER_CALLS, _FIRST_CALLS, _CLEAR_CALLS = 2, 3, 8, 24
 
 
 class Sample(NamedTuple):
@@ -89,7 +89,9 @@ def assess(window: Sequence[Sample], width: int) -> Assessment:
         return Assessment(fit.places if 2 * crowded >= len(samples) else wider, holds_back=True)
     # There may be fewer places still, which only calls at a lower level can show. A first call is often slow.
     lower = max(fit.places // 2, 1)
-    is_known = sum(max(each.level, each.last_level) <= lower for each in samples) >= _LOWER_CALLS
+    # Of two calls sent together, either may reach the server first.
+    levels = (each.level if lower > 1 else max(each.level, each.last_level) for each in samples)
+    is_known = sum(level <= lower for level in levels) >= _LOWER_CALLS
     return Assessment(fit.places if is_known else lower, holds_back=True, shows_queue=True)
 
 
