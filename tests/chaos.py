@@ -54,7 +54,7 @@ _PROVIDER_FAULTS = {
 _OUTAGE = Raw(503, {"error": {"message": "Down for repairs."}})
 _PARKED = """
     SELECT job_id, case_id, index FROM trials JOIN jobs ON jobs.id = job_id
-    WHERE outage_of IS NOT NULL AND trials.status = 'queued' AND record IS NULL
+    WHERE job_id = %s AND outage_of IS NOT NULL AND trials.status = 'queued' AND record IS NULL
       AND EXISTS (SELECT FROM calls WHERE trial_id = trials.id)
 """
 _HOLDER = """
@@ -177,6 +177,8 @@ class Havoc:
         self.slots_hit = 0
         """The most calls that its faults can have cut off."""
         self.slots_frozen = 0
+        self.job_id = None
+        """Whose parked trials are watched. Those of the jobs with tight limits may end with no more calls."""
         self.parked = 0
 
     def faults(self):
@@ -194,10 +196,10 @@ class Havoc:
         """Through an outage, the worker that parks them is killed, and then the one that resumes one."""
         worker = self._busy_worker()
         self._model.down = True
-        eventually(lambda: self._service.sql(_PARKED))
+        eventually(lambda: self._service.sql(_PARKED, self.job_id))
         self._kill(worker)
         self.wipe_redis()
-        self._model.watched = set(eventually(lambda: self._service.sql(_PARKED)))
+        self._model.watched = set(eventually(lambda: self._service.sql(_PARKED, self.job_id)))
         self.parked += len(self._model.watched)
         self._model.down = False
         trial, killed = self._model.caught.get(timeout=90)
@@ -315,7 +317,7 @@ def run(postgres, database_url, redis, folder, *, trials, seed, rounds=1, kind="
         ok(service.http.post("/v1/schedules", json={"name": "nightly", "cron": "0 3 1 1 *", "job": nightly}))
 
         model.stormy = True
-        stormy = service.submit(test_set, settings, **job)
+        stormy = havoc.job_id = service.submit(test_set, settings, **job)
         faults = [fault for _ in range(rounds) for fault in havoc.faults()]
         with havoc.api.polled(stormy):
             for done, fault in enumerate(faults, 1):
