@@ -199,7 +199,9 @@ class Havoc:
         eventually(lambda: self._service.sql(_PARKED, self.job_id))
         self._kill(worker)
         self.wipe_redis()
-        self._model.watched = set(eventually(lambda: self._service.sql(_PARKED, self.job_id)))
+        # One whose call was lost is parked first, and at the back of the queue, so several are watched.
+        eventually(lambda: len(self._service.sql(_PARKED, self.job_id)) >= 3)
+        self._model.watched = set(self._service.sql(_PARKED, self.job_id))
         self.parked += len(self._model.watched)
         self._model.down = False
         trial, killed = self._model.caught.get(timeout=90)
